@@ -1,0 +1,17 @@
+//! Imports Kafka topics, exactly once, into a sharded log store that is a Delta table.
+
+mod budget;
+mod clock;
+mod config;
+mod error;
+mod import;
+mod kafka;
+mod logstore;
+mod model;
+mod parse;
+mod replay;
+mod units;
+
+pub use error::{Error, ErrorKind, Result};
+pub use model::{ColumnType, Cursor, Offset, Partition, ShardId};
+pub use units::{Rate, Secret, Size, parse_duration};

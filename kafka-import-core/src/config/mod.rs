@@ -1,0 +1,1 @@
+//! What a user configures, from a TOML file or in code.

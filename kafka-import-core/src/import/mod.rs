@@ -1,0 +1,1 @@
+//! The pipeline from Kafka through parsing into a logstore.

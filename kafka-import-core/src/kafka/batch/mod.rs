@@ -1,0 +1,1 @@
+//! Decodes record batches and the message sets of older formats.

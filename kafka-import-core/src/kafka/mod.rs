@@ -1,0 +1,3 @@
+//! A Kafka client for importing.
+
+pub(crate) mod batch;

@@ -1,0 +1,3 @@
+//! The logstore: Parquet segments under a Delta commit log.
+
+pub(crate) mod segment;
