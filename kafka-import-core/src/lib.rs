@@ -13,5 +13,6 @@ mod replay;
 mod units;
 
 pub use error::{Error, ErrorKind, Result};
+pub use kafka::{ConnectionConfig, SaslConfig, SaslMechanism, TlsConfig};
 pub use model::{ColumnType, Cursor, Offset, Partition, ShardId};
 pub use units::{Rate, Secret, Size, parse_duration};
