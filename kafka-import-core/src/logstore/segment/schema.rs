@@ -1,0 +1,129 @@
+//! The table's columns, as Arrow and Delta describe them.
+
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, Fields, Schema, TimeUnit};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::error::{Error, Result};
+use crate::model::{Column, ColumnType};
+
+/// The column of text logs, which a JSON key of the same name shares.
+pub(crate) const CONTENT: &str = "content";
+
+const KINDS: [ColumnType; 9] = {
+    use ColumnType::*;
+    [String, Bool, Int8, Int16, Int32, Int64, Float32, Float64, Timestamp]
+};
+
+/// The Arrow type of a field column.
+pub(super) fn data_type(kind: ColumnType) -> DataType {
+    match kind {
+        ColumnType::String => DataType::Utf8,
+        ColumnType::Bool => DataType::Boolean,
+        ColumnType::Int8 => DataType::Int8,
+        ColumnType::Int16 => DataType::Int16,
+        ColumnType::Int32 => DataType::Int32,
+        ColumnType::Int64 => DataType::Int64,
+        ColumnType::Float32 => DataType::Float32,
+        ColumnType::Float64 => DataType::Float64,
+        ColumnType::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+    }
+}
+
+/// The columns that every table has, then `columns`.
+pub(crate) fn arrow_schema(columns: &[Column]) -> Schema {
+    use DataType::{Binary, Date32, Int32, Int64, Utf8};
+    let time = || data_type(ColumnType::Timestamp);
+    let pair = |kind: DataType| {
+        let key = Field::new("key", kind.clone(), false);
+        DataType::Struct(Fields::from(vec![key, Field::new("value", kind, true)]))
+    };
+    let system = [
+        ("_time", time()),
+        ("_date", Date32),
+        ("_kafka_time", time()),
+        ("_received", time()),
+        ("_shard", Int32),
+        ("_import", Utf8),
+        ("_topic", Utf8),
+        ("_partition", Int32),
+        ("_generation", Int32),
+        ("_offset", Int64),
+        ("_item", Int32),
+        ("_key", Binary),
+        ("_headers", DataType::List(Arc::new(Field::new("element", pair(Binary), false)))),
+        (CONTENT, Utf8),
+        ("_raw", Binary),
+        ("_extra", DataType::Map(Arc::new(Field::new("key_value", pair(Utf8), false)), false)),
+        ("_shape", Utf8),
+    ];
+    let fields = columns.iter().map(|column| (column.name.as_str(), data_type(column.kind)));
+    let all = system.into_iter().chain(fields);
+    Schema::new(all.map(|(name, kind)| Field::new(name, kind, true)).collect::<Fields>())
+}
+
+/// Delta's `schemaString` for a table with these field columns.
+pub(crate) fn delta_schema(columns: &[Column]) -> String {
+    delta_type(&DataType::Struct(arrow_schema(columns).fields)).to_string()
+}
+
+/// Everything is nullable to Delta: a field that is not would be a constraint for writers to check.
+fn delta_type(kind: &DataType) -> Value {
+    match kind {
+        DataType::Struct(fields) => {
+            let field = |field: &Arc<Field>| {
+                let kind = delta_type(field.data_type());
+                json!({"name": field.name(), "type": kind, "nullable": true, "metadata": {}})
+            };
+            json!({"type": "struct", "fields": fields.iter().map(field).collect::<Value>()})
+        }
+        DataType::List(element) => {
+            let element = delta_type(element.data_type());
+            json!({"type": "array", "elementType": element, "containsNull": true})
+        }
+        DataType::Map(..) => {
+            json!({"type": "map", "keyType": "string", "valueType": "string", "valueContainsNull": true})
+        }
+        DataType::Boolean => "boolean".into(),
+        DataType::Int8 => "byte".into(),
+        DataType::Int16 => "short".into(),
+        DataType::Int32 => "integer".into(),
+        DataType::Int64 => "long".into(),
+        DataType::Float32 => "float".into(),
+        DataType::Float64 => "double".into(),
+        DataType::Timestamp(..) => "timestamp".into(),
+        DataType::Date32 => "date".into(),
+        DataType::Binary => "binary".into(),
+        _ => "string".into(),
+    }
+}
+
+/// The field columns in a Delta `schemaString`.
+pub(crate) fn columns_of(delta_schema: &str) -> Result<Vec<Column>> {
+    #[derive(Deserialize)]
+    struct Table {
+        fields: Vec<Entry>,
+    }
+    #[derive(Deserialize)]
+    struct Entry {
+        name: String,
+        r#type: Value,
+    }
+    let table: Table = serde_json::from_str(delta_schema)
+        .map_err(|error| Error::damaged(format!("the table's schema is unreadable: {error}")))?;
+    let column = |Entry { name, r#type }| match KINDS
+        .into_iter()
+        .find(|kind| delta_type(&data_type(*kind)) == r#type)
+    {
+        Some(kind) => Ok(Column { name, kind }),
+        None => Err(Error::damaged(format!("column {name} has the unknown type {type}"))),
+    };
+    table.fields.into_iter().filter(|entry| is_field(&entry.name)).map(column).collect()
+}
+
+/// Whether a column of this name is not one that every table has.
+pub(super) fn is_field(name: &str) -> bool {
+    !name.starts_with('_') && name != CONTENT
+}
