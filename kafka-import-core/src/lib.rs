@@ -14,5 +14,9 @@ mod units;
 
 pub use error::{Error, ErrorKind, Result};
 pub use kafka::{ConnectionConfig, SaslConfig, SaslMechanism, TlsConfig};
+pub use logstore::{
+    Counters, Event, EventKind, ImportStatus, Logstore, LogstoreConfig, PositionStatus,
+    ShardStatus, Status,
+};
 pub use model::{ColumnType, Cursor, Offset, Partition, ShardId};
 pub use units::{Rate, Secret, Size, parse_duration};

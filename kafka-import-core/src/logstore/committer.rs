@@ -1,0 +1,306 @@
+//! The one task per process and store that turns queued changes into commits.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::delta;
+use super::state::{FORMAT, Hold, Refusal, State};
+use super::store::Shared;
+use crate::clock::{self, Backoff};
+use crate::{Error, Result};
+
+/// Commits between checkpoints.
+const CHECKPOINT_EVERY: u64 = 100;
+/// How long after losing a slot a writer keeps pausing for the others.
+const CONTENTION: Duration = Duration::from_secs(10);
+/// A change that has been early for this long is no longer overtaken by other lanes.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+type Change = Box<dyn Fn(&mut State) -> Result<(), Refusal> + Send>;
+
+/// How a change ended.
+#[derive(Debug)]
+pub(crate) enum Commit {
+    /// It is durable, and part of this state.
+    Won(State),
+    /// It was not committed, for this reason, and never will be.
+    Stale(String),
+    /// The writer was held up for so long that the log no longer says. The state shows what stands.
+    Unknown,
+}
+
+/// Names a sequence of changes, each of which builds on the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Lane(u64);
+
+impl Lane {
+    pub(crate) fn new() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// What this process's writing to a store has met with.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Activity {
+    pub commits: u64,
+    /// Slots lost to other writers.
+    pub conflicts: u64,
+    /// The time that all `commits` took.
+    pub commit_time: Duration,
+    /// Why a change is waiting now.
+    pub hold: Option<Hold>,
+    /// Why the store cannot be written now.
+    pub outage: Option<String>,
+}
+
+pub(super) struct Request {
+    lane: Option<Lane>,
+    change: Change,
+    early_since: Option<Instant>,
+    reply: oneshot::Sender<Result<Commit>>,
+}
+
+impl Request {
+    pub(super) fn new(
+        lane: Option<Lane>,
+        change: Change,
+    ) -> (Self, oneshot::Receiver<Result<Commit>>) {
+        let (reply, outcome) = oneshot::channel();
+        (Self { lane, change, early_since: None, reply }, outcome)
+    }
+}
+
+/// The queue applied to one state. Its verdicts hold only if `next` becomes the following commit.
+struct Draft {
+    next: State,
+    /// For each request; `None` stays queued.
+    verdicts: Vec<Option<Result<(), Refusal>>>,
+    /// When to try those that stay again, and why they wait.
+    retry: Option<(Duration, Option<Hold>)>,
+}
+
+impl Draft {
+    fn new(base: &State, queue: &mut [Request]) -> Self {
+        let mut draft = Self { next: base.clone(), verdicts: Vec::new(), retry: None };
+        Arc::make_mut(&mut draft.next.head).time = clock::now();
+        let (mut waiting, mut starved) = (HashSet::new(), false);
+        for request in queue {
+            if request.lane.is_some_and(|lane| starved || waiting.contains(&lane)) {
+                draft.verdicts.push(None);
+                continue;
+            }
+            let mut tried = draft.next.clone();
+            let verdict = (request.change)(&mut tried);
+            // Streaming readers skip or refuse a commit that removes files, so it carries nothing else.
+            let alone = verdict.is_ok() && tried.removed.len() > base.removed.len();
+            if alone && draft.verdicts.iter().any(|verdict| matches!(verdict, Some(Ok(())))) {
+                draft.retry_in(Duration::ZERO, None);
+                break;
+            }
+            if let Err(Refusal::Early(wait, hold)) = verdict {
+                starved |=
+                    request.early_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE;
+                waiting.extend(request.lane);
+                draft.retry_in(wait, Some(hold));
+                draft.verdicts.push(None);
+                continue;
+            }
+            if verdict.is_ok() {
+                draft.next = tried;
+            }
+            draft.verdicts.push(Some(verdict));
+            if alone {
+                draft.retry_in(Duration::ZERO, None);
+                break;
+            }
+        }
+        draft
+    }
+
+    fn retry_in(&mut self, wait: Duration, hold: Option<Hold>) {
+        let (sooner, held) = self.retry.unwrap_or((wait, hold));
+        self.retry = Some((sooner.min(wait), held.or(hold)));
+    }
+
+    /// Whether the changes did anything; the commit time alone is no reason to write.
+    fn changes(&self, base: &State) -> bool {
+        let mut next = self.next.clone();
+        Arc::make_mut(&mut next.head).time = base.head.time;
+        delta::differ(base, &next)
+    }
+}
+
+/// Proves that the store honours create-if-absent, and starts its committer.
+pub(super) async fn start(shared: Arc<Shared>) -> Result<mpsc::UnboundedSender<Request>> {
+    let probe = "_kimport/probe".into();
+    let create = || shared.log.create(&probe, "create-if-absent".into());
+    if create().await? && create().await? {
+        return Err(Error::failed(
+            "this store overwrites a file when told to create it only if absent, so commits could be lost; \
+             use one that honours conditional writes",
+        ));
+    }
+    let (sender, requests) = mpsc::unbounded_channel();
+    let committer = Committer { shared, writer: writer_id(), queue: Vec::new(), contended: None };
+    tokio::spawn(committer.run(requests));
+    Ok(sender)
+}
+
+/// Random, and short enough for any JSON reader. With a version it identifies one commit.
+fn writer_id() -> u64 {
+    uuid::Uuid::new_v4().as_u64_pair().1 & ((1 << 53) - 1)
+}
+
+struct Committer {
+    shared: Arc<Shared>,
+    writer: u64,
+    queue: Vec<Request>,
+    /// When a slot was last lost.
+    contended: Option<Instant>,
+}
+
+impl Committer {
+    async fn run(mut self, mut requests: mpsc::UnboundedReceiver<Request>) {
+        let mut retry = None;
+        loop {
+            // Other writers can lift a hold too, so a long one is looked at again each second.
+            let pause =
+                retry.map_or(Duration::MAX, |wait: Duration| wait.min(Duration::from_secs(1)));
+            if timeout(pause, requests.recv_many(&mut self.queue, usize::MAX)).await == Ok(0) {
+                return;
+            }
+            self.queue.retain(|request| !request.reply.is_closed());
+            retry = self.step().await.unwrap_or_else(|error| {
+                // A write whose outcome was not learnt must not be mistaken for a later one.
+                self.writer = writer_id();
+                for request in self.queue.drain(..) {
+                    let _ = request.reply.send(Err(error.clone().about(&self.shared.name)));
+                }
+                None
+            });
+        }
+    }
+
+    /// Tries one commit, and returns how soon to try again if anything is left.
+    async fn step(&mut self) -> Result<Option<Duration>> {
+        let (shared, started) = (self.shared.clone(), Instant::now());
+        if self.contended.is_some_and(|at| at.elapsed() < CONTENTION) {
+            shared.persist(|| shared.refresh(false)).await?;
+        }
+        let base = shared.state();
+        let mut draft = Draft::new(&base, &mut self.queue);
+        shared.activity.lock().unwrap().hold = draft.retry.and_then(|(_, hold)| hold);
+        let writes = draft.changes(&base);
+        let won = if writes {
+            write(&shared, self.writer, &base, &mut draft.next).await?
+        } else {
+            let sure = draft.verdicts.iter().any(Option::is_some);
+            Some(shared.persist(|| shared.refresh(sure)).await?.commits == base.commits)
+        };
+        if won == Some(false) {
+            self.contended = Some(Instant::now());
+            shared.activity.lock().unwrap().conflicts += u64::from(writes);
+            return Ok(Some(Duration::ZERO));
+        }
+        let took = started.elapsed();
+        if writes {
+            let mut activity = shared.activity.lock().unwrap();
+            activity.commits += 1;
+            activity.commit_time += took;
+        }
+        self.answer(draft.verdicts, won.is_some());
+        if writes {
+            self.after_commit(took).await;
+        }
+        Ok(draft.retry.map(|(wait, _)| wait.saturating_sub(started.elapsed())))
+    }
+
+    fn answer(&mut self, verdicts: Vec<Option<Result<(), Refusal>>>, known: bool) {
+        let mut verdicts = verdicts.into_iter();
+        for request in std::mem::take(&mut self.queue) {
+            let outcome = match verdicts.next().flatten() {
+                None | Some(Err(Refusal::Early(..))) => {
+                    self.queue.push(request);
+                    continue;
+                }
+                Some(_) if !known => Ok(Commit::Unknown),
+                Some(Ok(())) => Ok(Commit::Won(self.shared.state())),
+                Some(Err(Refusal::Stale(reason))) => Ok(Commit::Stale(reason)),
+                Some(Err(Refusal::Invalid(error))) => Err(error),
+            };
+            let _ = request.reply.send(outcome);
+        }
+    }
+
+    async fn after_commit(&mut self, took: Duration) {
+        let state = self.shared.state();
+        if state.commits > state.checkpoint.unwrap_or(0) + CHECKPOINT_EVERY
+            && let Err(error) = self.shared.checkpoint().await
+        {
+            tracing::warn!("{}: cannot write a checkpoint: {error}", self.shared.name);
+        }
+        // The winner knows the newest state first, and would win every slot if it did not pause.
+        if self.contended.is_some_and(|at| at.elapsed() < CONTENTION) {
+            sleep(took.mul_f64(1.0 + 2.0 * fastrand::f64()).min(Duration::from_secs(1))).await;
+        }
+    }
+}
+
+impl Shared {
+    /// Writes a checkpoint of the newest state known.
+    pub(super) async fn checkpoint(&self) -> Result<()> {
+        let mut state = self.state();
+        self.log.write_checkpoint(state.clone()).await?;
+        state.checkpoint = Some(state.commits - 1);
+        self.publish(state);
+        Ok(())
+    }
+}
+
+/// Tries to make `next` the commit after `base`, until it is known who took that slot.
+async fn write(
+    shared: &Shared,
+    writer: u64,
+    base: &State,
+    next: &mut State,
+) -> Result<Option<bool>> {
+    let (version, objects) = (base.commits, shared.log.objects.as_ref());
+    // A list that cannot be moved out now stays in the commit.
+    if next.events.is_due()
+        && let Ok(events) = next.events.rolled(objects, version).await
+    {
+        next.events = Arc::new(events);
+    }
+    if next.rejects.files.is_due()
+        && let Ok(files) = next.rejects.files.rolled(objects, version).await
+    {
+        Arc::make_mut(&mut next.rejects).files = files;
+    }
+    let head = Arc::make_mut(&mut next.head);
+    head.format = FORMAT;
+    head.sign(writer, version);
+    next.commits = version + 1;
+
+    // Every try sends the same bytes, so one that lands late is still this commit.
+    let file = Bytes::from(delta::encode_commit(base, next));
+    let mut backoff = Backoff::default();
+    loop {
+        if shared.persist(|| shared.log.commit(base, file.clone())).await? {
+            shared.publish(next.clone());
+            return Ok(Some(true));
+        }
+        let state = shared.persist(|| shared.refresh(true)).await?;
+        if state.commits > version {
+            return Ok(state.head.won(writer, version));
+        }
+        // S3 also refuses while another writer's attempt is under way, and that one may fail.
+        backoff.wait().await;
+    }
+}

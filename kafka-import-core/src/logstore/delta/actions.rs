@@ -1,0 +1,187 @@
+//! The few Delta actions that a logstore uses.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::logstore::segment::{Stats, columns_of, delta_schema};
+use crate::logstore::state::{Load, Segment, Table};
+use crate::{Error, Result, ShardId};
+
+/// Engines that do not know this writer feature refuse to change rows, which would break cursors.
+const LOGSTORE_FEATURE: &str = "kimportLogstore";
+
+type Strings = BTreeMap<String, String>;
+
+/// A line of a commit or a row of a checkpoint, in which one field is set.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Action {
+    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
+    pub commit_info: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protocol: Option<Protocol>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub meta_data: Option<Metadata>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub add: Option<Add>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remove: Option<Remove>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub domain_metadata: Option<Domain>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Protocol {
+    min_reader_version: i32,
+    min_writer_version: i32,
+    #[serde(default)]
+    writer_features: Vec<String>,
+}
+
+impl Protocol {
+    pub(super) fn current() -> Self {
+        let writer_features = vec!["domainMetadata".into(), LOGSTORE_FEATURE.into()];
+        Self { min_reader_version: 1, min_writer_version: 7, writer_features }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        if !self.writer_features.iter().any(|feature| feature == LOGSTORE_FEATURE) {
+            return Err(Error::failed(
+                "this Delta table is not a logstore; choose another location",
+            ));
+        }
+        let ours = Self::current();
+        match self.writer_features.iter().find(|feature| !ours.writer_features.contains(feature)) {
+            Some(feature) => Err(Error::failed(format!(
+                "the table needs the feature {feature}; upgrade kimport"
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Metadata {
+    id: uuid::Uuid,
+    #[serde(skip_deserializing)]
+    format: Value,
+    schema_string: String,
+    #[serde(skip_deserializing)]
+    partition_columns: Vec<String>,
+    #[serde(skip_deserializing)]
+    configuration: Strings,
+    created_time: i64,
+}
+
+impl Metadata {
+    pub(super) fn new(table: &Table) -> Self {
+        Self {
+            id: table.id,
+            format: json!({ "provider": "parquet", "options": {} }),
+            schema_string: delta_schema(&table.columns),
+            partition_columns: Vec::new(),
+            configuration: Strings::new(),
+            created_time: table.created.as_millisecond(),
+        }
+    }
+
+    pub(super) fn table(&self) -> Result<Table> {
+        Ok(Table {
+            id: self.id,
+            created: time(self.created_time)?,
+            columns: columns_of(&self.schema_string)?,
+        })
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Add {
+    path: String,
+    #[serde(skip_deserializing)]
+    partition_values: Strings,
+    size: u64,
+    modification_time: i64,
+    #[serde(skip_deserializing)]
+    data_change: bool,
+    #[serde(default)]
+    stats: String,
+    #[serde(default)]
+    tags: Strings,
+}
+
+impl Add {
+    pub(super) fn new(segment: &Segment, data_change: bool) -> Self {
+        let mut shards = String::new();
+        for (shard, load) in &segment.shards {
+            let _ = write!(shards, "{shard}:{}:{} ", load.rows, load.bytes);
+        }
+        let tags = [
+            ("cursor", segment.first.to_string()),
+            ("oldest", segment.oldest.to_string()),
+            ("newest", segment.newest.to_string()),
+            ("shards", shards.trim_end().into()),
+            ("xxh3", format!("{:016x}", segment.hash)),
+        ];
+        Self {
+            path: segment.path.clone(),
+            partition_values: Strings::new(),
+            size: segment.size,
+            modification_time: segment.newest.as_millisecond(),
+            data_change,
+            stats: segment.stats.to_delta(),
+            tags: tags.into_iter().map(|(name, value)| (name.into(), value)).collect(),
+        }
+    }
+
+    pub(super) fn segment(&self) -> Result<Segment> {
+        Ok(Segment {
+            path: self.path.clone(),
+            size: self.size,
+            hash: self.tag("xxh3", |text| u64::from_str_radix(text, 16).ok())?,
+            // Below 2^63, so that adding a row count cannot overflow.
+            first: self.tag("cursor", |text| text.parse::<i64>().ok()?.try_into().ok())?,
+            stats: Stats::from_delta(&self.stats).map_err(|error| error.about(&self.path))?,
+            shards: self.tag("shards", |text| text.split(' ').map(shard_load).collect())?,
+            oldest: self.tag("oldest", |text| text.parse().ok())?,
+            newest: self.tag("newest", |text| text.parse().ok())?,
+        })
+    }
+
+    fn tag<T>(&self, name: &str, parse: impl Fn(&str) -> Option<T>) -> Result<T> {
+        let value = self.tags.get(name).and_then(|text| parse(text));
+        value.ok_or_else(|| Error::damaged(format!("{} has no valid `{name}` tag", self.path)))
+    }
+}
+
+fn shard_load(text: &str) -> Option<(ShardId, Load)> {
+    let (shard, rest) = text.split_once(':')?;
+    let (rows, bytes) = rest.split_once(':')?;
+    Some((shard.parse().ok()?, Load { rows: rows.parse().ok()?, bytes: bytes.parse().ok()? }))
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Remove {
+    pub path: String,
+    pub deletion_timestamp: i64,
+    #[serde(skip_deserializing)]
+    pub data_change: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Domain {
+    pub domain: String,
+    pub configuration: String,
+    pub removed: bool,
+}
+
+pub(super) fn time(millis: i64) -> Result<Timestamp> {
+    Timestamp::from_millisecond(millis).map_err(Error::damaged)
+}

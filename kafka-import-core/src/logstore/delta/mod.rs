@@ -1,0 +1,10 @@
+//! The store's state as a Delta Lake log: commits, checkpoints and the files that hold them.
+
+mod actions;
+mod checkpoint;
+mod domains;
+mod log;
+mod transition;
+
+pub(crate) use self::log::Log;
+pub(crate) use self::transition::{differ, encode_commit};

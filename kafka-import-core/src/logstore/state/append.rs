@@ -1,0 +1,127 @@
+//! The change that adds logs, and the checks that make it happen exactly once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::{Counters, Hold, Refusal, RejectEntry, RejectFile, Segment, State, Stored, Upload};
+use crate::logstore::segment::MAX_COLUMNS;
+use crate::model::Position;
+use crate::{Error, Offset, Partition};
+
+/// Logs and rejects, with the positions and counters that account for them.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Append {
+    pub import: String,
+    /// The remove and mask rules that were applied.
+    pub privacy: BTreeSet<String>,
+    pub segment: Option<Upload>,
+    pub rejects: Option<RejectFile>,
+    pub advances: Vec<Advance>,
+    /// By topic.
+    pub counters: BTreeMap<Arc<str>, Counters>,
+}
+
+/// A partition was read from `from` up to `to`.
+#[derive(Clone, Debug)]
+pub(crate) struct Advance {
+    pub partition: Partition,
+    pub generation: u32,
+    pub from: Offset,
+    pub to: Position,
+}
+
+impl Append {
+    pub(crate) fn apply(&self, state: &mut State) -> Result<(), Refusal> {
+        state.check_import(&self.import, &self.privacy)?;
+        for advance in &self.advances {
+            advance.apply(&self.import, state)?;
+        }
+        if let Some(file) = &self.rejects {
+            state.check_upload(&file.path)?;
+            let file = RejectFile { time: state.head.time, ..file.clone() };
+            Arc::make_mut(&mut state.rejects).files.push(RejectEntry::Added(file));
+        }
+        if let Some(upload) = &self.segment {
+            state.add_segment(upload)?;
+        }
+        for (topic, counters) in &self.counters {
+            state.topic_mut(&self.import, topic).counters.add(counters);
+        }
+        Ok(())
+    }
+}
+
+impl Advance {
+    fn apply(&self, import: &str, state: &mut State) -> Result<(), Refusal> {
+        let Self { partition, generation, from, to } = self;
+        let stored = state.expect_position(import, partition, *from, *generation)?.position;
+        // A span may hold no record. Its epoch is never the stored one, which may have ended since.
+        let position = Position { last: to.last.or(stored.last), ..*to };
+        state.set_position(import, partition, Stored { position, generation: *generation });
+        Ok(())
+    }
+}
+
+impl State {
+    /// The stored position, if it is still the one that a change started from.
+    pub(crate) fn expect_position(
+        &self,
+        import: &str,
+        partition: &Partition,
+        offset: Offset,
+        generation: u32,
+    ) -> Result<Stored, Refusal> {
+        self.position(import, partition)
+            .filter(|stored| stored.is_at(offset, generation))
+            .ok_or_else(|| Refusal::Stale(format!("{partition} is no longer at offset {offset}")))
+    }
+
+    /// Refuses a writer of a retired import, or one that lacks a rule which others have applied.
+    pub(crate) fn check_import(&self, name: &str, privacy: &BTreeSet<String>) -> Result<(), Error> {
+        let Some(import) = self.imports.get(name) else { return Ok(()) };
+        if import.retired {
+            return Err(Error::config("this import is retired; remove it from the configuration"));
+        }
+        match import.privacy.difference(privacy).next() {
+            None => Ok(()),
+            Some(rule) => Err(Error::config(format!(
+                "the store's logs went through the rule `{rule}`, which this configuration lacks; \
+                 put it back, or lift it with `kimport imports lift-rules STORE {name}`"
+            ))),
+        }
+    }
+
+    fn add_segment(&mut self, upload: &Upload) -> Result<(), Refusal> {
+        let now = self.head.time;
+        self.check_upload(&upload.path)?;
+        if let Some(id) =
+            upload.shards.keys().find(|id| !self.shards.get(**id).is_some_and(|s| s.writable))
+        {
+            return Err(Refusal::Stale(format!("shard {id} is read-only")));
+        }
+        let room = self.columns().len().max(MAX_COLUMNS);
+        self.add_columns(&upload.columns).map_err(|stored| {
+            Refusal::Stale(format!("another writer added the column {}", stored.name))
+        })?;
+        if self.columns().len() > room {
+            return Err(Refusal::Stale("another writer took the last free columns".into()));
+        }
+        let buckets = self.buckets.charged(&upload.shards, &self.settings, now);
+        self.buckets = Arc::new(buckets.map_err(|wait| Refusal::Early(wait, Hold::ShardRate))?);
+
+        let Upload { path, size, hash, stats, shards, .. } = upload.clone();
+        let segment = Segment {
+            path,
+            size,
+            hash,
+            stats,
+            shards,
+            first: self.next_cursor(),
+            oldest: now,
+            newest: now,
+        };
+        Arc::make_mut(&mut self.head).next_cursor = segment.end();
+        self.segments.insert(segment.first, Arc::new(segment));
+        Ok(())
+    }
+}

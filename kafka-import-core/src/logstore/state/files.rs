@@ -1,0 +1,96 @@
+//! The files that a store's state refers to.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Ledger;
+use crate::logstore::segment::Stats;
+use crate::model::Column;
+use crate::{Cursor, ShardId};
+
+/// A committed Parquet file of consecutive logs.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Segment {
+    pub path: String,
+    pub size: u64,
+    /// XXH3-64 of the file.
+    pub hash: u64,
+    pub first: Cursor,
+    pub stats: Stats,
+    pub shards: BTreeMap<ShardId, Load>,
+    /// When its first and last logs were committed.
+    pub oldest: Timestamp,
+    pub newest: Timestamp,
+}
+
+impl Segment {
+    /// The cursor after its last log.
+    pub(crate) fn end(&self) -> Cursor {
+        self.first + self.stats.rows
+    }
+}
+
+/// How many logs, and of what size before compression.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Load {
+    pub rows: u64,
+    pub bytes: u64,
+}
+
+impl std::ops::AddAssign for Load {
+    fn add_assign(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.bytes += other.bytes;
+    }
+}
+
+/// A segment that is uploaded and has no cursors yet.
+#[derive(Clone, Debug)]
+pub(crate) struct Upload {
+    pub path: String,
+    pub size: u64,
+    pub hash: u64,
+    pub stats: Stats,
+    pub shards: BTreeMap<ShardId, Load>,
+    pub columns: Vec<Column>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Rejects {
+    pub files: Ledger<RejectEntry>,
+    /// How many files have been withdrawn. Whoever withdraws one checks that this has not moved
+    /// since it read the list, so that no file is withdrawn twice.
+    pub withdrawn: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum RejectEntry {
+    Added(RejectFile),
+    /// The file at this path was retried or has expired.
+    Withdrawn(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RejectFile {
+    pub path: String,
+    pub size: u64,
+    pub hash: u64,
+    pub import: String,
+    /// When it was committed.
+    pub time: Timestamp,
+}
+
+/// A new path under `folder` that names the number of commits its writer has seen.
+pub(crate) fn upload_path(folder: &str, commits: u64, extension: &str) -> String {
+    format!("{folder}/{commits}-{}.{extension}", uuid::Uuid::new_v4().simple())
+}
+
+/// The number that [`upload_path`] put in `path`.
+pub(crate) fn upload_version(path: &str) -> Option<u64> {
+    let (version, rest) = path.rsplit('/').next()?.split_once('-')?;
+    uuid::Uuid::try_parse(rest.split('.').next()?).ok()?;
+    version.parse().ok()
+}

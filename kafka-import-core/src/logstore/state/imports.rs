@@ -1,0 +1,191 @@
+//! Where each import has read to, and what it has counted.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::State;
+use crate::model::Position;
+use crate::{Offset, Partition};
+
+/// What a store knows of an import. It exists once the import's start is resolved.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ImportState {
+    pub started: jiff::Timestamp,
+    pub cluster_id: Option<String>,
+    /// Tells one replayed folder from another, as they all have the same cluster id.
+    pub replay: Option<String>,
+    /// The remove and mask rules that every commit of this import must have applied.
+    pub privacy: BTreeSet<String>,
+    pub retired: bool,
+}
+
+/// `IMPORT/TOPIC`. Logs that came from no topic are counted under an empty one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct TopicKey(String);
+
+impl TopicKey {
+    pub(crate) fn new(import: &str, topic: &str) -> Self {
+        Self(format!("{import}/{topic}"))
+    }
+
+    pub(crate) fn import(&self) -> &str {
+        self.0.rsplit_once('/').map_or("", |(import, _)| import)
+    }
+
+    pub(crate) fn topic(&self) -> &str {
+        self.0.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+impl From<&str> for TopicKey {
+    fn from(key: &str) -> Self {
+        Self(key.into())
+    }
+}
+
+impl AsRef<str> for TopicKey {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct TopicState {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<Uuid>,
+    /// The id that the topic had before it was made again, which a lagging broker may still give.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub former_id: Option<Uuid>,
+    /// The generation that new partitions start in.
+    pub generation: u32,
+    /// By partition number. `None` had no leader when the import's start was resolved.
+    pub partitions: Vec<Option<Stored>>,
+    pub counters: Counters,
+}
+
+/// A position, and a generation that rises whenever offsets may repeat.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Compact", into = "Compact")]
+pub(crate) struct Stored {
+    pub position: Position,
+    pub generation: u32,
+}
+
+type Compact = (Offset, u32, Option<i32>, Option<(Offset, u64)>);
+
+impl From<Compact> for Stored {
+    fn from((offset, generation, epoch, last): Compact) -> Self {
+        Self { position: Position { offset, epoch, last }, generation }
+    }
+}
+
+impl From<Stored> for Compact {
+    fn from(Stored { position, generation }: Stored) -> Self {
+        (position.offset, generation, position.epoch, position.last)
+    }
+}
+
+impl Stored {
+    pub(crate) fn at(offset: Offset, generation: u32) -> Self {
+        Self { position: Position { offset, ..Position::default() }, generation }
+    }
+
+    pub(crate) fn is_at(&self, offset: Offset, generation: u32) -> bool {
+        (self.position.offset, self.generation) == (offset, generation)
+    }
+}
+
+/// What became of the messages that were read.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Messages read.
+    pub messages: u64,
+    /// Their size: uncompressed keys, values and headers.
+    pub bytes: u64,
+    /// Logs stored in shards.
+    pub logs: u64,
+    /// Messages or logs kept aside as rejects, by reason.
+    pub rejected: BTreeMap<String, u64>,
+    /// Logs that the import's rules dropped.
+    pub filtered: u64,
+    /// Offsets that Kafka deleted before they were read.
+    pub lost: u64,
+    /// Messages stored as text because they could not be parsed.
+    pub unparsed: u64,
+    /// Logs whose own time could not be read.
+    pub bad_times: u64,
+    /// Values that did not fit their declared column.
+    pub misfits: u64,
+}
+
+impl Counters {
+    /// Rejects of every reason.
+    pub fn total_rejected(&self) -> u64 {
+        self.rejected.values().sum()
+    }
+
+    /// Adds `other`'s counts to these.
+    pub fn add(&mut self, other: &Self) {
+        self.messages += other.messages;
+        self.bytes += other.bytes;
+        self.logs += other.logs;
+        self.filtered += other.filtered;
+        self.lost += other.lost;
+        self.unparsed += other.unparsed;
+        self.bad_times += other.bad_times;
+        self.misfits += other.misfits;
+        for (reason, count) in &other.rejected {
+            *self.rejected.entry(reason.clone()).or_default() += count;
+        }
+    }
+}
+
+impl State {
+    pub(crate) fn topic(&self, import: &str, topic: &str) -> Option<&TopicState> {
+        self.topics.get(&TopicKey::new(import, topic)).map(Arc::as_ref)
+    }
+
+    pub(crate) fn topic_mut(&mut self, import: &str, topic: &str) -> &mut TopicState {
+        Arc::make_mut(self.topics.entry(TopicKey::new(import, topic)).or_default())
+    }
+
+    pub(crate) fn topics_of<'a>(
+        &'a self,
+        import: &'a str,
+    ) -> impl Iterator<Item = (&'a str, &'a TopicState)> {
+        let from = self.topics.range(TopicKey::new(import, "")..);
+        from.take_while(move |(key, _)| key.import() == import)
+            .map(|(key, topic)| (key.topic(), &**topic))
+    }
+
+    pub(crate) fn position(&self, import: &str, partition: &Partition) -> Option<Stored> {
+        *self.topic(import, &partition.topic)?.partitions.get(partition.index as usize)?
+    }
+
+    pub(crate) fn set_position(&mut self, import: &str, partition: &Partition, stored: Stored) {
+        let (partitions, index) =
+            (&mut self.topic_mut(import, &partition.topic).partitions, partition.index as usize);
+        partitions.resize(partitions.len().max(index + 1), None);
+        partitions[index] = Some(stored);
+    }
+
+    /// Every resolved position of an import.
+    pub(crate) fn positions<'a>(
+        &'a self,
+        import: &'a str,
+    ) -> impl Iterator<Item = (Partition, Stored)> + 'a {
+        self.topics_of(import).flat_map(|(name, topic)| {
+            let name = Arc::<str>::from(name);
+            let numbered = topic.partitions.iter().zip(0..);
+            numbered.filter_map(move |(stored, index)| {
+                Some((Partition { topic: name.clone(), index }, (*stored)?))
+            })
+        })
+    }
+}

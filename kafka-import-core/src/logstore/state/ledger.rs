@@ -1,0 +1,75 @@
+//! A list that only grows, kept small in commits by moving older entries into side files.
+
+use object_store::{ObjectStore, ObjectStoreExt};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::upload_path;
+use crate::{Error, Result};
+
+/// Entries that a commit carries before they are moved out.
+const RECENT: usize = 16;
+/// A page this long is not merged again.
+const FULL_PAGE: usize = 16_384;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Ledger<T> {
+    /// Immutable files, oldest first. Each is longer than the next or full, so there are few.
+    pub pages: Vec<Page>,
+    pub recent: Vec<T>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Page {
+    pub path: String,
+    pub entries: usize,
+}
+
+impl<T> Default for Ledger<T> {
+    fn default() -> Self {
+        Self { pages: Vec::new(), recent: Vec::new() }
+    }
+}
+
+impl<T: Clone + Serialize + DeserializeOwned> Ledger<T> {
+    pub(crate) fn push(&mut self, entry: T) {
+        self.recent.push(entry);
+    }
+
+    pub(crate) fn is_due(&self) -> bool {
+        self.recent.len() > RECENT
+    }
+
+    /// Every entry, oldest first.
+    pub(crate) async fn read(&self, objects: &dyn ObjectStore) -> Result<Vec<T>> {
+        self.read_from(0, objects).await
+    }
+
+    async fn read_from(&self, page: usize, objects: &dyn ObjectStore) -> Result<Vec<T>> {
+        let mut entries = Vec::new();
+        for Page { path, .. } in &self.pages[page..] {
+            let bytes = objects.get(&path.as_str().into()).await?.bytes().await?;
+            let page: Vec<T> = serde_json::from_slice(&bytes)
+                .map_err(|error| Error::damaged(format!("{path} is damaged: {error}")))?;
+            entries.extend(page);
+        }
+        entries.extend_from_slice(&self.recent);
+        Ok(entries)
+    }
+
+    /// The same list with its recent entries in a new page, for the commit numbered `version`.
+    pub(crate) async fn rolled(&self, objects: &dyn ObjectStore, version: u64) -> Result<Self> {
+        let (mut kept, mut length) = (self.pages.len(), self.recent.len());
+        while kept > 0 && self.pages[kept - 1].entries <= length.min(FULL_PAGE) {
+            kept -= 1;
+            length += self.pages[kept].entries;
+        }
+        let entries = self.read_from(kept, objects).await?;
+        let path = upload_path("_kimport", version, "json");
+        let json = serde_json::to_vec(&entries).expect("entries are plain data");
+        objects.put(&path.as_str().into(), json.into()).await?;
+        let mut pages = self.pages[..kept].to_vec();
+        pages.push(Page { path, entries: entries.len() });
+        Ok(Self { pages, recent: Vec::new() })
+    }
+}

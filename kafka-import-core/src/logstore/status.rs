@@ -1,0 +1,173 @@
+//! A store's shards, positions and counters, as reported to users.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Logstore;
+use super::state::{Counters, Event, EventKind, Load, State};
+use crate::{Cursor, Offset, Partition, Result, ShardId};
+
+/// What a store holds and how far its imports have read.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// The Delta table's version.
+    pub version: u64,
+    /// When that version was committed.
+    pub committed: Timestamp,
+    /// Logs ever stored, those that retention has since removed included.
+    pub logs: u64,
+    /// Messages or logs kept aside as rejects.
+    pub rejected: u64,
+    /// Logs that rules dropped.
+    pub filtered: u64,
+    /// Offsets that Kafka deleted before they were read.
+    pub lost: u64,
+    /// The cursor of the oldest log still stored.
+    pub first_cursor: Cursor,
+    /// The cursor that the next log will get.
+    pub next_cursor: Cursor,
+    /// How many segment files are live.
+    pub segments: usize,
+    /// Their size on disk.
+    pub stored_bytes: u64,
+    /// What each shard may take a second; `None` is unlimited.
+    pub shard_rate: Option<u64>,
+    /// How far shards split by themselves.
+    pub max_shards: u32,
+    /// Every shard, read-only ones too.
+    pub shards: Vec<ShardStatus>,
+    /// The imports that have written here.
+    pub imports: Vec<ImportStatus>,
+    /// Every [`EventKind::Gap`].
+    pub gaps: Vec<Event>,
+}
+
+/// One shard of a store.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ShardStatus {
+    /// Its number.
+    pub id: ShardId,
+    /// False once it has been split or merged.
+    pub writable: bool,
+    /// The lowest hash that it takes, as 32 hex digits.
+    pub first_hash: String,
+    /// The highest hash that it takes.
+    pub last_hash: String,
+    /// The shards that it was split or merged from.
+    pub parents: Vec<ShardId>,
+    /// Logs that it holds.
+    pub logs: u64,
+    /// Their size before compression.
+    pub bytes: u64,
+    /// Whether it has taken all that its rate allows for now.
+    pub throttled: bool,
+}
+
+/// One import, as its store knows it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ImportStatus {
+    /// Its name in the configuration.
+    pub name: String,
+    /// Whether it has been retired.
+    pub retired: bool,
+    /// Its counts since it began.
+    pub counters: Counters,
+    /// Where each partition is read next.
+    pub positions: Vec<PositionStatus>,
+}
+
+/// Where one partition is read next.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PositionStatus {
+    /// The topic.
+    pub topic: String,
+    /// The partition's number.
+    pub partition: i32,
+    /// The next offset to read.
+    pub offset: Offset,
+    /// Rises whenever offsets may repeat.
+    pub generation: u32,
+}
+
+impl Logstore {
+    /// The store's shards, positions, counters and gaps.
+    pub async fn status(&self) -> Result<Status> {
+        let mut gaps = self.events().await?;
+        gaps.retain(|event| matches!(event.kind, EventKind::Gap { .. }));
+        Ok(Status { gaps, ..self.state().status() })
+    }
+}
+
+impl State {
+    /// The status without its gaps, which are in side files.
+    pub(crate) fn status(&self) -> Status {
+        let imports: Vec<_> = self.imports.keys().map(|name| self.import_status(name)).collect();
+        let mut totals = Counters::default();
+        imports.iter().for_each(|import| totals.add(&import.counters));
+        Status {
+            version: self.commits.saturating_sub(1),
+            committed: self.head.time,
+            logs: totals.logs,
+            rejected: totals.total_rejected(),
+            filtered: totals.filtered,
+            lost: totals.lost,
+            first_cursor: self.first_cursor(),
+            next_cursor: self.next_cursor(),
+            segments: self.segments.len(),
+            stored_bytes: self.segments.values().map(|segment| segment.size).sum(),
+            shard_rate: self.settings.shard_rate,
+            max_shards: self.settings.max_shards,
+            shards: self.shard_status(),
+            imports,
+            gaps: Vec::new(),
+        }
+    }
+
+    fn shard_status(&self) -> Vec<ShardStatus> {
+        let mut loads = BTreeMap::<ShardId, Load>::new();
+        for (shard, load) in self.segments.values().flat_map(|segment| &segment.shards) {
+            *loads.entry(*shard).or_default() += *load;
+        }
+        let debts = self.buckets.drained(&self.settings, crate::clock::now()).debts;
+        let quota = self.settings.shard_quota().unwrap_or(u64::MAX);
+        let shards = (0..).zip(&self.shards.0).map(|(id, shard)| {
+            let load = loads.get(&id).copied().unwrap_or_default();
+            ShardStatus {
+                id,
+                writable: shard.writable,
+                first_hash: format!("{:032x}", shard.first),
+                last_hash: format!("{:032x}", shard.last),
+                parents: shard.parents.clone(),
+                logs: load.rows,
+                bytes: load.bytes,
+                throttled: shard.writable
+                    && debts.get(&id).is_some_and(|debt| *debt > quota / 10 * 9),
+            }
+        });
+        shards.collect()
+    }
+
+    fn import_status(&self, name: &str) -> ImportStatus {
+        let mut counters = Counters::default();
+        self.topics_of(name).for_each(|(_, topic)| counters.add(&topic.counters));
+        let positions =
+            self.positions(name).map(|(Partition { topic, index }, stored)| PositionStatus {
+                topic: topic.to_string(),
+                partition: index,
+                offset: stored.position.offset,
+                generation: stored.generation,
+            });
+        ImportStatus {
+            name: name.into(),
+            retired: self.imports[name].retired,
+            counters,
+            positions: positions.collect(),
+        }
+    }
+}

@@ -1,0 +1,302 @@
+//! A handle to one logstore.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::StreamExt;
+use object_store::{ObjectStore, ObjectStoreExt, PutPayload};
+use tokio::sync::{OnceCell, mpsc, watch};
+use tokio::time::Instant;
+
+use super::LogstoreConfig;
+use super::committer::{self, Activity, Commit, Lane, Request};
+use super::delta::Log;
+use super::location::Location;
+use super::route::{Bookings, Router};
+use super::segment::Catalog;
+use super::state::{Event, Refusal, Settings, Shards, State, Table};
+use crate::clock::{self, Backoff};
+use crate::{Error, Result};
+
+/// How long an empty next slot is believed before the log is listed again.
+const LISTING_LIFE: Duration = Duration::from_secs(1);
+
+/// An open logstore. Clones share what is known of it, and one committer.
+#[derive(Clone)]
+pub struct Logstore {
+    shared: Arc<Shared>,
+    committer: Arc<OnceCell<mpsc::UnboundedSender<Request>>>,
+}
+
+/// What the handles and their committer have in common.
+pub(super) struct Shared {
+    pub name: String,
+    pub log: Log,
+    pub state: watch::Sender<State>,
+    pub catalog: Catalog,
+    pub activity: Mutex<Activity>,
+    bookings: Bookings,
+    /// When the log was last listed. Held while it is read, so that readers share one request.
+    listed: tokio::sync::Mutex<Option<Instant>>,
+}
+
+impl Shared {
+    pub(super) fn state(&self) -> State {
+        self.state.borrow().clone()
+    }
+
+    /// Makes a confirmed state known, unless a newer one is.
+    pub(super) fn publish(&self, state: State) {
+        self.state.send_if_modified(|known| {
+            let newer = state.commits > known.commits;
+            let checkpoint = state.checkpoint.max(known.checkpoint);
+            if newer {
+                *known = state;
+            }
+            known.checkpoint = checkpoint;
+            newer
+        });
+    }
+
+    /// Reads what others have committed. Unless `sure`, an empty next slot may stand for a listing.
+    pub(super) async fn refresh(&self, sure: bool) -> Result<State> {
+        let mut listed = self.listed.lock().await;
+        let known = self.state();
+        let fresh = !sure && listed.is_some_and(|at| at.elapsed() < LISTING_LIFE);
+        if !fresh || self.log.has(known.commits).await? {
+            let started = Instant::now();
+            let state = self.log.catch_up(&known).await?;
+            if state.table != known.table {
+                self.catalog.reset(state.columns());
+            }
+            self.publish(state);
+            *listed = Some(started);
+        }
+        Ok(self.state())
+    }
+
+    /// Repeats `attempt` for as long as the store is unavailable, and says so meanwhile.
+    pub(super) async fn persist<T, F: Future<Output = Result<T>>>(
+        &self,
+        attempt: impl Fn() -> F,
+    ) -> Result<T> {
+        let mut backoff = Backoff::default();
+        loop {
+            let result = attempt().await;
+            let outage =
+                result.as_ref().err().filter(|error| error.is_transient()).map(Error::to_string);
+            let before =
+                std::mem::replace(&mut self.activity.lock().unwrap().outage, outage.clone());
+            match (before, outage) {
+                (None, Some(cause)) => {
+                    tracing::warn!("{}: {cause}; waiting for the store", self.name)
+                }
+                (Some(_), Some(_)) => {}
+                (before, None) => {
+                    before.inspect(|_| tracing::info!("{}: the store works again", self.name));
+                    return result;
+                }
+            }
+            backoff.wait().await;
+        }
+    }
+}
+
+impl Logstore {
+    /// Opens the store at a path or URL. A cloud store's credentials come from the environment.
+    pub async fn open(url: &str) -> Result<Self> {
+        Self::open_with(&LogstoreConfig::new(url)).await
+    }
+
+    /// Opens the store that `config` names, with its `options`. Writes nothing.
+    pub async fn open_with(config: &LogstoreConfig) -> Result<Self> {
+        let store = Self::connect(config, false)?;
+        if store.refresh().await?.commits == 0 {
+            return Err(Error::failed("there is no logstore here: it has no _delta_log")
+                .about(store.name()));
+        }
+        Ok(store)
+    }
+
+    /// A handle that has read nothing yet. With `create`, a local folder is made if need be.
+    pub(crate) fn connect(config: &LogstoreConfig, create: bool) -> Result<Self> {
+        let location = Location::parse(&config.url)?;
+        let objects =
+            location.connect(&config.options, create).map_err(|error| error.about(&location))?;
+        Ok(Self::new(
+            location.to_string(),
+            Log { objects, folder: location.folder().map(Into::into) },
+        ))
+    }
+
+    /// A handle to a store that a test provides.
+    #[cfg(test)]
+    pub(crate) fn on(objects: Arc<dyn ObjectStore>) -> Self {
+        Self::new("test store".into(), Log { objects, folder: None })
+    }
+
+    fn new(name: String, log: Log) -> Self {
+        let shared = Shared {
+            name,
+            log,
+            state: watch::Sender::default(),
+            catalog: Catalog::new(&[]),
+            activity: Mutex::default(),
+            bookings: Bookings::default(),
+            listed: tokio::sync::Mutex::default(),
+        };
+        Self { shared: Arc::new(shared), committer: Arc::default() }
+    }
+
+    /// Creates the store if it is not there, and stores the settings that its writers share.
+    pub(crate) async fn prepare(&self, config: &LogstoreConfig) -> Result<()> {
+        if self.refresh().await?.commits == 0 {
+            let data = self.objects().list(Some(&"data".into())).next().await.transpose()?;
+            // Another process may have created it and uploaded since the first look.
+            if data.is_some() && self.shared.refresh(true).await?.commits == 0 {
+                let problem = "it has files under data/ but no _delta_log; restore the log, or choose another location";
+                return Err(Error::damaged(problem).about(self.name()));
+            }
+        }
+        let default_flush = Duration::from_secs(if self.folder().is_some() { 1 } else { 5 });
+        let config = config.clone();
+        let prepare = move |state: &mut State| {
+            if state.table.id.is_nil() {
+                let created = jiff::Timestamp::from_millisecond(state.head.time.as_millisecond())
+                    .unwrap_or_default();
+                state.table =
+                    Arc::new(Table { id: uuid::Uuid::new_v4(), created, columns: Vec::new() });
+                state.shards = Arc::new(Shards::even(config.shards));
+            }
+            state.settings = Arc::new(Settings {
+                shard_rate: config.shard_rate.bytes_per_second(),
+                flush_millis: config.flush_interval.unwrap_or(default_flush).as_millis() as u64,
+                max_shards: config.max_shards(),
+            });
+            Ok(())
+        };
+        while !matches!(self.commit(prepare.clone()).await?, Commit::Won(_)) {}
+        Ok(())
+    }
+
+    /// The store's path or URL.
+    pub fn name(&self) -> &str {
+        &self.shared.name
+    }
+
+    /// Everything that has happened to the store, oldest first.
+    pub async fn events(&self) -> Result<Vec<Event>> {
+        self.with_side_files(async |state: State| state.events.read(self.objects()).await).await
+    }
+
+    /// Runs `read` on the newest state, and again if it fails after clean-up may have deleted
+    /// files that this state named.
+    pub(crate) async fn with_side_files<T, F>(&self, read: impl Fn(State) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        loop {
+            let state = self.refresh().await?;
+            let cutoff = state.head.cutoff;
+            match read(state).await {
+                Err(_) if self.refresh().await?.head.cutoff != cutoff => {}
+                result => return result.map_err(|error| error.about(self.name())),
+            }
+        }
+    }
+
+    pub(crate) fn objects(&self) -> &Arc<dyn ObjectStore> {
+        &self.shared.log.objects
+    }
+
+    /// The store's folder, if it is on local disk.
+    pub(crate) fn folder(&self) -> Option<&std::path::Path> {
+        self.shared.log.folder.as_deref()
+    }
+
+    pub(crate) fn catalog(&self) -> &Catalog {
+        &self.shared.catalog
+    }
+
+    /// Routes the logs of one segment, which will have about `expected` bytes of them.
+    pub(crate) fn router(&self, expected: u64) -> Router<'_> {
+        Router::new(&self.state(), &self.shared.bookings, expected)
+    }
+
+    /// The newest state known, without asking the store.
+    pub(crate) fn state(&self) -> State {
+        self.shared.state()
+    }
+
+    pub(crate) fn activity(&self) -> Activity {
+        self.shared.activity.lock().unwrap().clone()
+    }
+
+    /// Reads what others have committed.
+    pub(crate) async fn refresh(&self) -> Result<State> {
+        self.shared.refresh(false).await.map_err(|error| error.about(self.name()))
+    }
+
+    /// How often it is reasonable to [`refresh`](Self::refresh) while waiting for new logs.
+    pub(crate) fn poll_interval(&self) -> Duration {
+        Duration::from_millis(if self.folder().is_some() { 50 } else { 500 })
+    }
+
+    /// Uploads a segment or a reject file, waiting out any outage, and returns its path.
+    pub(crate) async fn upload(&self, area: Area, file: PutPayload) -> Result<String> {
+        let folder = match area {
+            Area::Data => format!("data/{}", clock::now().strftime("%F")),
+            Area::Rejects => "_rejects".into(),
+        };
+        let path =
+            super::state::upload_path(&folder, self.shared.state.borrow().commits, "parquet");
+        let put = || async { Ok(self.objects().put(&path.as_str().into(), file.clone()).await?) };
+        self.shared.persist(put).await.map_err(|error| error.about(self.name()))?;
+        Ok(path)
+    }
+
+    /// Commits what `change` does to the newest state, waiting out any outage. It may be called
+    /// several times, on different states. If it changes nothing, nothing is written.
+    pub(crate) async fn commit(
+        &self,
+        change: impl Fn(&mut State) -> Result<(), Refusal> + Send + 'static,
+    ) -> Result<Commit> {
+        self.submit(None, change).await?.await
+    }
+
+    /// Queues a change and returns its outcome to come. A lane's changes are committed in the order
+    /// queued. Dropping the outcome withdraws a change that is still waiting.
+    pub(crate) async fn submit<C: Fn(&mut State) -> Result<(), Refusal> + Send + 'static>(
+        &self,
+        lane: Option<Lane>,
+        change: C,
+    ) -> Result<impl Future<Output = Result<Commit>> + use<C>> {
+        let start = || committer::start(self.shared.clone());
+        let committer = self
+            .committer
+            .get_or_try_init(start)
+            .await
+            .map_err(|error| error.about(self.name()))?;
+        let (request, outcome) = Request::new(lane, Box::new(change));
+        // If the committer is gone the request is dropped, which the outcome reports.
+        let _ = committer.send(request);
+        Ok(async {
+            outcome
+                .await
+                .unwrap_or_else(|_| Err(Error::failed("the store's committer has stopped")))
+        })
+    }
+}
+
+/// Where in a store an upload goes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Area {
+    Data,
+    Rejects,
+}
+
+impl std::fmt::Debug for Logstore {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Logstore").field(&self.name()).finish()
+    }
+}
