@@ -1,1 +1,14 @@
-//! Decodes record batches and the message sets of older formats.
+//! Record batches: checked where they are fetched ([`scan`]) and decoded where they are used
+//! ([`SpanReader`]). Messages borrow from the response or from one reused buffer.
+
+mod codec;
+mod header;
+mod reader;
+mod record;
+mod scan;
+
+pub(crate) use codec::Scratch;
+pub(crate) use header::{BatchHeader, Frame};
+pub(crate) use reader::{Cause, Item, SpanReader, Undecodable};
+pub(crate) use record::{Headers, Message};
+pub(crate) use scan::{Aborted, OnDamage, Scan, Span, scan};

@@ -1,0 +1,182 @@
+//! A batch's records as plain bytes, decompressed a bounded piece at a time.
+
+mod lz4;
+mod snappy;
+mod window;
+
+use std::fmt::Display;
+use std::io::{Cursor, Read};
+
+use bytes::{Buf, Bytes};
+use zstd::zstd_safe::{self, DCtx};
+
+use self::lz4::Lz4;
+use self::snappy::Snappy;
+use self::window::Window;
+use super::Cause;
+
+/// The largest message that is decompressed.
+pub(super) const MAX_MESSAGE: usize = 32 << 20;
+/// The most output that one call to a codec may give. Larger batches are streamed.
+const AT_ONCE: usize = 8 << 20;
+/// How much is decompressed before any of it is read. A batch of a usual size is checked whole.
+const PIECE: usize = 1 << 20;
+const STREAM_STEP: usize = 128 << 10;
+
+/// One worker's buffer and codec contexts, reused from batch to batch.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    buffer: Vec<u8>,
+    gzip: Option<libdeflater::Decompressor>,
+    zstd: Option<DCtx<'static>>,
+}
+
+/// Why the rest of a batch cannot be read.
+pub(super) struct Fault {
+    pub cause: Cause,
+    pub detail: String,
+}
+
+impl Fault {
+    #[cold]
+    pub(super) fn corrupt(detail: impl Display) -> Self {
+        Self { cause: Cause::Corrupt, detail: detail.to_string() }
+    }
+
+    #[cold]
+    pub(super) fn too_large(detail: impl Display) -> Self {
+        Self { cause: Cause::TooLarge, detail: detail.to_string() }
+    }
+}
+
+fn cut() -> Fault {
+    Fault::corrupt("the compressed data ends early")
+}
+
+/// The records of one batch. It holds the scratch's buffer until it is closed, so it can be parked.
+pub(super) struct Payload {
+    input: Bytes,
+    codec: Codec,
+    window: Window,
+}
+
+enum Codec {
+    Plain,
+    /// All of the output is in the window.
+    Finished,
+    Lz4(Lz4),
+    Snappy(Snappy),
+    Stream(Box<dyn Read + Send>),
+}
+
+impl Payload {
+    pub(super) fn open(code: u8, input: Bytes, scratch: &mut Scratch) -> Result<Self, Fault> {
+        if code == 0 {
+            return Ok(Self { input, codec: Codec::Plain, window: Window::default() });
+        }
+        if code > 4 {
+            let detail = format!("compression code {code} is not one of Kafka's");
+            return Err(Fault { cause: Cause::UnknownCompression, detail });
+        }
+        let mut window = Window::new(std::mem::take(&mut scratch.buffer));
+        let codec = match code {
+            1 => gzip(&input, &mut window, scratch),
+            2 => Codec::Snappy(Snappy::new(&input)),
+            3 => Codec::Lz4(Lz4::default()),
+            _ => zstd(&input, &mut window, scratch)?,
+        };
+        Ok(Self { input, codec, window })
+    }
+
+    /// Hands the buffer back, unless a huge message made it too large to keep.
+    pub(super) fn close(self, scratch: &mut Scratch) {
+        let buffer = self.window.into_buffer();
+        if (scratch.buffer.len()..=AT_ONCE + 2 * PIECE).contains(&buffer.len()) {
+            scratch.buffer = buffer;
+        }
+    }
+
+    #[inline]
+    pub(super) fn unread(&self) -> &[u8] {
+        match self.codec {
+            Codec::Plain => &self.input,
+            _ => self.window.unread(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn consume(&mut self, len: usize) {
+        match self.codec {
+            Codec::Plain => self.input.advance(len),
+            _ => self.window.consume(len),
+        }
+    }
+
+    /// Adds to what is unread. False if there is no more.
+    pub(super) fn refill(&mut self) -> Result<bool, Fault> {
+        let before = self.window.unread().len();
+        let mut input = &self.input[..];
+        let mut more = true;
+        while more && self.window.unread().len() < before + PIECE {
+            more = match &mut self.codec {
+                Codec::Plain | Codec::Finished => return Ok(false),
+                Codec::Lz4(lz4) => lz4.step(&mut input, &mut self.window)?,
+                Codec::Snappy(snappy) => snappy.step(&mut input, &mut self.window)?,
+                Codec::Stream(stream) => {
+                    let len =
+                        stream.read(self.window.room(STREAM_STEP).1).map_err(Fault::corrupt)?;
+                    self.window.advance(len);
+                    len > 0
+                }
+            };
+        }
+        self.input.advance(self.input.len() - input.len());
+        if !more {
+            self.codec = Codec::Finished;
+        }
+        Ok(self.window.unread().len() > before)
+    }
+
+    /// Passes over `len` bytes without holding them. False if there are fewer.
+    pub(super) fn skip(&mut self, mut len: usize) -> Result<bool, Fault> {
+        loop {
+            let step = len.min(self.unread().len());
+            self.consume(step);
+            len -= step;
+            if len == 0 || !self.refill()? {
+                return Ok(len == 0);
+            }
+        }
+    }
+}
+
+/// Decodes one member of a usual size at once. The stream takes all else, and words the errors.
+fn gzip(input: &Bytes, window: &mut Window, scratch: &mut Scratch) -> Codec {
+    if let Some(&stated) = input.last_chunk()
+        && let size @ ..=AT_ONCE = u32::from_le_bytes(stated) as usize
+        && let decoder = scratch.gzip.get_or_insert_with(libdeflater::Decompressor::new)
+        && decoder.gzip_decompress(input, window.room(size).1) == Ok(size)
+        // libdeflate stops after the first member without saying where. If another follows, this
+        // size is there, followed by the magic.
+        && let [a, b, c, d] = stated
+        && memchr::memmem::find(input, &[a, b, c, d, 0x1f, 0x8b]).is_none()
+    {
+        window.advance(size);
+        return Codec::Finished;
+    }
+    Codec::Stream(Box::new(flate2::bufread::MultiGzDecoder::new(Cursor::new(input.clone()))))
+}
+
+/// Decodes frames of a usual size at once. The stream takes all else, and words the errors.
+fn zstd(input: &Bytes, window: &mut Window, scratch: &mut Scratch) -> Result<Codec, Fault> {
+    if let Ok(bound) = zstd_safe::decompress_bound(input)
+        && bound <= AT_ONCE as u64
+        && let context = scratch.zstd.get_or_insert_with(DCtx::create)
+        && let Ok(size) = context.decompress(window.room(bound as usize).1, input)
+    {
+        window.advance(size);
+        return Ok(Codec::Finished);
+    }
+    let stream = zstd::Decoder::with_buffer(Cursor::new(input.clone())).map_err(Fault::corrupt)?;
+    Ok(Codec::Stream(Box::new(stream)))
+}
