@@ -1,1 +1,74 @@
-//! A small broker that serves folders of partition logs over the Kafka wire protocol.
+//! A small broker that serves Kafka log folders over the real wire protocol, so that a replay takes
+//! the same path as any other import.
+
+mod cluster;
+mod fetch;
+mod folder;
+mod log;
+mod offsets;
+mod segment;
+#[cfg(test)]
+pub(crate) mod testing;
+mod wire;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, DuplexStream};
+
+use self::cluster::{Cluster, Node, State};
+use crate::error::Result;
+
+/// The same for every folder, so that an import goes on after its folder is moved or captured again.
+const CLUSTER_ID: &str = "kimport-replay";
+const NODE: i32 = 1;
+/// How many bytes an in-process connection holds.
+const PIPE: usize = 256 << 10;
+
+/// Opens an in-process connection to a `host:port`.
+type Dial = Arc<dyn Fn(&str) -> io::Result<DuplexStream> + Send + Sync>;
+
+/// Serves one folder of partition logs.
+#[derive(Clone)]
+pub(crate) struct Broker {
+    cluster: Arc<Cluster>,
+}
+
+impl Broker {
+    /// Indexes the folder. This blocks while it reads every batch's header.
+    pub(crate) fn open(dir: &Path) -> Result<Self> {
+        let mut state = State::new(CLUSTER_ID);
+        state.nodes.insert(NODE, Node { host: "replay".into(), port: 9092 });
+        state.topics = folder::read(dir)?;
+        Ok(Self { cluster: Arc::new(Cluster::new(state)) })
+    }
+
+    /// The address that it advertises. Only [`Broker::dial`] reaches it.
+    pub(crate) fn address(&self) -> String {
+        self.cluster.state().nodes[&NODE].address()
+    }
+
+    /// Connects without a socket, from within a runtime. The dial keeps the broker alive.
+    pub(crate) fn dial(&self) -> Dial {
+        let broker = self.clone();
+        Arc::new(move |_| {
+            let (near, far) = tokio::io::duplex(PIPE);
+            tokio::spawn(broker.clone().serve(far));
+            Ok(near)
+        })
+    }
+
+    /// Answers one connection until it closes.
+    async fn serve(self, mut stream: impl AsyncRead + AsyncWrite + Unpin) {
+        let served: io::Result<()> = async {
+            loop {
+                let call = wire::Call::read(&mut stream, NODE).await?;
+                let response = self.cluster.answer(&call).await?;
+                stream.write_all(&response.encode(&call)?).await?;
+            }
+        }
+        .await;
+        tracing::debug!(?served, "a replay connection ended");
+    }
+}

@@ -4,7 +4,8 @@ use crate::model::{Micros, Offset};
 
 /// The offset and the length, which all formats start with and no checksum covers.
 pub(super) const PREFIX: usize = 12;
-const MAGIC_AT: usize = 16;
+/// Where every format has its version.
+pub(crate) const MAGIC_AT: usize = 16;
 /// The last millisecond of the year 9999.
 const LAST_MILLI: i64 = 253_402_300_799_999;
 const FIRST_MILLI: i64 = -62_135_596_800_000;

@@ -8,7 +8,7 @@ mod record;
 mod scan;
 
 pub(crate) use codec::Scratch;
-pub(crate) use header::{BatchHeader, Frame};
+pub(crate) use header::{BatchHeader, Frame, MAGIC_AT};
 pub(crate) use reader::{Cause, Item, SpanReader, Undecodable};
 pub(crate) use record::{Headers, Message};
 pub(crate) use scan::{Aborted, OnDamage, Scan, Span, scan};

@@ -1,0 +1,246 @@
+//! One partition's index: where its batches are, its transactions and its leader epochs.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::kafka::batch::{Aborted, BatchHeader};
+use crate::model::Offset;
+
+/// Small batches share an entry of the index up to this size, so that it is far smaller than the log.
+const RUN: usize = 32 << 10;
+
+#[derive(Default)]
+pub(super) struct Log {
+    pub start: Offset,
+    pub end: Offset,
+    runs: Vec<Run>,
+    /// The first offset of each producer's open transaction.
+    open: HashMap<i64, Offset>,
+    /// In the order of their markers.
+    aborts: Vec<Abort>,
+    /// Each leader epoch and its first offset, both rising.
+    epochs: Vec<(i32, Offset)>,
+    /// An epoch fell, as in a log pieced together by hand, so epochs show nothing.
+    epochs_fell: bool,
+}
+
+/// Consecutive batches, or damaged bytes. A transaction's first batch always starts a run.
+#[derive(Clone)]
+pub(super) struct Run {
+    pub source: Source,
+    pub end: Offset,
+    max_time: i64,
+    pub damaged: bool,
+}
+
+#[derive(Clone)]
+pub(super) enum Source {
+    File {
+        path: Arc<Path>,
+        at: u64,
+        len: usize,
+    },
+    #[cfg(test)]
+    Memory(Bytes),
+}
+
+struct Abort {
+    aborted: Aborted,
+    marker: Offset,
+    /// No transaction that is aborted later began before this offset.
+    stable: Offset,
+}
+
+impl Log {
+    /// Adds a batch. `aborts` says whether it is an abort marker.
+    pub(super) fn push(&mut self, header: &BatchHeader, aborts: bool, source: Source) {
+        self.end = self.end.max(header.end);
+        if let Some(epoch) = header.epoch {
+            self.begin_epoch(epoch, header.base);
+        }
+        let mut begins = false;
+        if header.is_transactional() && !header.is_control() {
+            begins = *self.open.entry(header.producer).or_insert(header.base) == header.base;
+        } else if header.is_control()
+            && let Some(first) = self.open.remove(&header.producer)
+            && aborts
+        {
+            let aborted = Aborted { producer: header.producer, first };
+            self.aborts.push(Abort { aborted, marker: header.base, stable: self.stable() });
+        }
+        if let Some(run) = self.runs.last_mut()
+            && !(begins || run.damaged || run.source.len() + source.len() > RUN)
+            && run.source.join(&source)
+        {
+            run.end = self.end;
+            run.max_time = run.max_time.max(header.max_time);
+        } else {
+            self.runs.push(Run {
+                source,
+                end: self.end,
+                max_time: header.max_time,
+                damaged: false,
+            });
+        }
+    }
+
+    /// Adds bytes that stand where the offsets up to `end` should be.
+    pub(super) fn push_damaged(&mut self, end: Offset, source: Source) {
+        self.end = self.end.max(end);
+        self.runs.push(Run { source, end: self.end, max_time: -1, damaged: true });
+    }
+
+    pub(super) fn begin_epoch(&mut self, epoch: i32, first: Offset) {
+        match self.epochs.last() {
+            Some(&(last, _)) if epoch <= last => self.epochs_fell |= epoch < last,
+            _ => self.epochs.push((epoch, first)),
+        }
+    }
+
+    pub(super) fn epoch(&self) -> i32 {
+        self.epochs.last().map_or(0, |&(epoch, _)| epoch)
+    }
+
+    /// The latest epoch that is not after `epoch`, and where it ends. None if `epoch` is unknown.
+    pub(super) fn end_of_epoch(&self, epoch: i32) -> Option<(i32, Offset)> {
+        if epoch == self.epoch() || self.epochs_fell {
+            return Some((epoch, self.end));
+        }
+        let (before, after) =
+            self.epochs.split_at(self.epochs.partition_point(|&(e, _)| e <= epoch));
+        Some((before.last().map_or(epoch, |&(epoch, _)| epoch), after.first()?.1))
+    }
+
+    /// The last stable offset: every transaction before it is decided.
+    pub(super) fn stable(&self) -> Offset {
+        self.open.values().min().map_or(self.end, |&first| first.max(self.start))
+    }
+
+    /// The end that a client sees.
+    pub(super) fn visible_end(&self, read_committed: bool) -> Offset {
+        if read_committed { self.stable() } else { self.end }
+    }
+
+    /// The runs that hold `from` and at least `bytes` after it, as far as they end by `to`.
+    pub(super) fn runs(&self, from: Offset, to: Offset, bytes: usize) -> &[Run] {
+        let runs = &self.runs[self.runs.partition_point(|run| run.end <= from)..];
+        let runs = &runs[..runs.partition_point(|run| run.end <= to)];
+        let mut after_first = 0;
+        let more = runs.iter().skip(1).take_while(|run| {
+            let wanted = after_first <= bytes;
+            after_first += run.source.len();
+            wanted
+        });
+        &runs[..runs.len().min(1 + more.count())]
+    }
+
+    /// The first run after `from` with a timestamp of `millis` or later.
+    pub(super) fn run_reaching(&self, from: Offset, millis: i64) -> Option<&Run> {
+        let later = &self.runs[self.runs.partition_point(|run| run.end <= from)..];
+        later.iter().find(|run| run.max_time >= millis)
+    }
+
+    /// The aborted transactions that overlap `from..to`.
+    pub(super) fn aborted(&self, from: Offset, to: Offset) -> Vec<Aborted> {
+        let mut found = Vec::new();
+        for abort in &self.aborts[self.aborts.partition_point(|abort| abort.marker < from)..] {
+            if abort.aborted.first < to {
+                found.push(abort.aborted);
+            }
+            if abort.stable >= to {
+                break;
+            }
+        }
+        found
+    }
+}
+
+#[cfg(test)]
+impl Log {
+    /// Drops the batches that reach past `end`, as an unclean election does.
+    pub(super) fn truncate(&mut self, end: Offset) {
+        let mut kept = Self { start: self.start.min(end), ..Self::default() };
+        for run in self.runs.iter().filter(|run| run.end <= end) {
+            let Source::Memory(batch) = &run.source else { continue };
+            match crate::kafka::batch::Frame::read(batch) {
+                crate::kafka::batch::Frame::Batch(header) if !run.damaged => {
+                    kept.push(&header, header.aborts(batch), run.source.clone());
+                }
+                _ => kept.push_damaged(run.end, run.source.clone()),
+            }
+        }
+        kept.end = kept.end.max(kept.start);
+        kept.begin_epoch(self.epoch() + 1, kept.end);
+        *self = kept;
+    }
+}
+
+impl Source {
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::File { len, .. } => *len,
+            #[cfg(test)]
+            Self::Memory(bytes) => bytes.len(),
+        }
+    }
+
+    /// Takes in `next` if it follows in the same file.
+    fn join(&mut self, next: &Self) -> bool {
+        match (self, next) {
+            (Self::File { path, at, len }, Self::File { path: same, at: start, len: more })
+                if Arc::ptr_eq(path, same) && *at + *len as u64 == *start =>
+            {
+                *len += more;
+                true
+            }
+            _ => false,
+        }
+    }
+
+    async fn append_to(self, mut out: Vec<u8>) -> io::Result<Vec<u8>> {
+        match self {
+            Self::File { path, at, len } => {
+                let read = move || {
+                    append_file(&path, at, len, &mut out).map(|()| out).map_err(|error| {
+                        io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+                    })
+                };
+                tokio::task::spawn_blocking(read).await?
+            }
+            #[cfg(test)]
+            Self::Memory(bytes) => {
+                out.extend_from_slice(&bytes);
+                Ok(out)
+            }
+        }
+    }
+}
+
+fn append_file(path: &Path, at: u64, len: usize, out: &mut Vec<u8>) -> io::Result<()> {
+    let mut file = File::open(path)?;
+    file.seek(SeekFrom::Start(at))?;
+    if file.take(len as u64).read_to_end(out)? < len {
+        return Err(io::Error::other("the file has shrunk since the replay began"));
+    }
+    Ok(())
+}
+
+/// The runs' bytes, with one read for each file.
+pub(super) async fn read(runs: &[Run]) -> io::Result<Bytes> {
+    let mut sources: Vec<Source> = Vec::new();
+    for run in runs {
+        if !sources.last_mut().is_some_and(|last| last.join(&run.source)) {
+            sources.push(run.source.clone());
+        }
+    }
+    let mut out = Vec::with_capacity(sources.iter().map(Source::len).sum());
+    for source in sources {
+        out = source.append_to(out).await?;
+    }
+    Ok(out.into())
+}
