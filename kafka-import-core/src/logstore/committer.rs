@@ -9,7 +9,7 @@ use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::delta;
+use super::delta::{self, Knock};
 use super::state::{FORMAT, Hold, Refusal, State};
 use super::store::Shared;
 use crate::clock::{self, Backoff};
@@ -19,6 +19,8 @@ use crate::{Error, Result};
 const CHECKPOINT_EVERY: u64 = 100;
 /// How long after losing a slot a writer keeps pausing for the others.
 const CONTENTION: Duration = Duration::from_secs(10);
+/// Slots that a writer loses in a row before it knocks.
+const LOSSES: u32 = 3;
 /// A change that has been early for this long is no longer overtaken by other lanes.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -140,7 +142,7 @@ impl Draft {
 /// Proves that the store honours create-if-absent, and starts its committer.
 pub(super) async fn start(shared: Arc<Shared>) -> Result<mpsc::UnboundedSender<Request>> {
     let probe = "_kimport/probe".into();
-    let create = || shared.log.create(&probe, "create-if-absent".into());
+    let create = || shared.persist(|| shared.log.create(&probe, "create-if-absent".into()));
     if create().await? && create().await? {
         return Err(Error::failed(
             "this store overwrites a file when told to create it only if absent, so commits could be lost; \
@@ -148,7 +150,14 @@ pub(super) async fn start(shared: Arc<Shared>) -> Result<mpsc::UnboundedSender<R
         ));
     }
     let (sender, requests) = mpsc::unbounded_channel();
-    let committer = Committer { shared, writer: writer_id(), queue: Vec::new(), contended: None };
+    let committer = Committer {
+        shared,
+        writer: writer_id(),
+        queue: Vec::new(),
+        contended: None,
+        losses: 0,
+        knock: None,
+    };
     tokio::spawn(committer.run(requests));
     Ok(sender)
 }
@@ -164,6 +173,9 @@ struct Committer {
     queue: Vec<Request>,
     /// When a slot was last lost.
     contended: Option<Instant>,
+    /// Slots lost since the last one won.
+    losses: u32,
+    knock: Option<Knock>,
 }
 
 impl Committer {
@@ -198,15 +210,16 @@ impl Committer {
         let mut draft = Draft::new(&base, &mut self.queue);
         shared.activity.lock().unwrap().hold = draft.retry.and_then(|(_, hold)| hold);
         let writes = draft.changes(&base);
+        let mut knocks = Vec::new();
         let won = if writes {
-            write(&shared, self.writer, &base, &mut draft.next).await?
+            write(&shared, self.writer, &base, &mut draft.next, &mut knocks).await?
         } else {
             let sure = draft.verdicts.iter().any(Option::is_some);
             Some(shared.persist(|| shared.refresh(sure)).await?.commits == base.commits)
         };
         if won == Some(false) {
-            self.contended = Some(Instant::now());
             shared.activity.lock().unwrap().conflicts += u64::from(writes);
+            self.after_loss(started.elapsed()).await;
             return Ok(Some(Duration::ZERO));
         }
         let took = started.elapsed();
@@ -215,9 +228,14 @@ impl Committer {
             activity.commits += 1;
             activity.commit_time += took;
         }
+        self.losses = 0;
+        if let Some(own) = self.knock.take() {
+            knocks.retain(|knock| *knock != own);
+            own.remove(&shared.log).await;
+        }
         self.answer(draft.verdicts, won.is_some());
         if writes {
-            self.after_commit(took).await;
+            self.after_commit(took, knocks).await;
         }
         Ok(draft.retry.map(|(wait, _)| wait.saturating_sub(started.elapsed())))
     }
@@ -239,7 +257,17 @@ impl Committer {
         }
     }
 
-    async fn after_commit(&mut self, took: Duration) {
+    async fn after_loss(&mut self, took: Duration) {
+        self.contended = Some(Instant::now());
+        self.losses += 1;
+        let commits = self.shared.state().commits;
+        if self.losses >= LOSSES && self.knock.and_then(|knock| knock.pause(commits)).is_none() {
+            // The pause must cover the rest of a try that is already lost, and a whole new one.
+            self.knock.insert(Knock::new(commits, took * 2)).place(&self.shared.log).await;
+        }
+    }
+
+    async fn after_commit(&mut self, took: Duration, knocks: Vec<Knock>) {
         let state = self.shared.state();
         if state.commits > state.checkpoint.unwrap_or(0) + CHECKPOINT_EVERY
             && let Err(error) = self.shared.checkpoint().await
@@ -247,8 +275,16 @@ impl Committer {
             tracing::warn!("{}: cannot write a checkpoint: {error}", self.shared.name);
         }
         // The winner knows the newest state first, and would win every slot if it did not pause.
-        if self.contended.is_some_and(|at| at.elapsed() < CONTENTION) {
-            sleep(took.mul_f64(1.0 + 2.0 * fastrand::f64()).min(Duration::from_secs(1))).await;
+        let mut pause = (self.contended.is_some_and(|at| at.elapsed() < CONTENTION))
+            .then(|| took.mul_f64(1.0 + 2.0 * fastrand::f64()).min(Duration::from_secs(1)));
+        for knock in knocks {
+            match knock.pause(state.commits) {
+                None => knock.remove(&self.shared.log).await,
+                asked => pause = pause.max(asked),
+            }
+        }
+        if let Some(pause) = pause {
+            sleep(pause).await;
         }
     }
 }
@@ -270,6 +306,7 @@ async fn write(
     writer: u64,
     base: &State,
     next: &mut State,
+    knocks: &mut Vec<Knock>,
 ) -> Result<Option<bool>> {
     let (version, objects) = (base.commits, shared.log.objects.as_ref());
     // A list that cannot be moved out now stays in the commit.
@@ -292,7 +329,8 @@ async fn write(
     let file = Bytes::from(delta::encode_commit(base, next));
     let mut backoff = Backoff::default();
     loop {
-        if shared.persist(|| shared.log.commit(base, file.clone())).await? {
+        if let Some(found) = shared.persist(|| shared.log.commit(base, file.clone())).await? {
+            *knocks = found;
             shared.publish(next.clone());
             return Ok(Some(true));
         }

@@ -10,6 +10,10 @@ mod route;
 pub(crate) mod state;
 mod status;
 mod store;
+#[cfg(test)]
+pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use self::committer::{Commit, Lane};
 pub use self::config::LogstoreConfig;

@@ -1,5 +1,6 @@
 //! A handle to one logstore.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -35,6 +36,8 @@ pub(super) struct Shared {
     pub state: watch::Sender<State>,
     pub catalog: Catalog,
     pub activity: Mutex<Activity>,
+    /// How many requests are waiting out an outage.
+    waiting: AtomicUsize,
     bookings: Bookings,
     /// When the log was last listed. Held while it is read, so that readers share one request.
     listed: tokio::sync::Mutex<Option<Instant>>,
@@ -80,24 +83,44 @@ impl Shared {
         &self,
         attempt: impl Fn() -> F,
     ) -> Result<T> {
-        let mut backoff = Backoff::default();
+        let (mut backoff, mut waiting) = (Backoff::default(), None);
         loop {
-            let result = attempt().await;
-            let outage =
-                result.as_ref().err().filter(|error| error.is_transient()).map(Error::to_string);
-            let before =
-                std::mem::replace(&mut self.activity.lock().unwrap().outage, outage.clone());
-            match (before, outage) {
-                (None, Some(cause)) => {
-                    tracing::warn!("{}: {cause}; waiting for the store", self.name)
-                }
-                (Some(_), Some(_)) => {}
-                (before, None) => {
-                    before.inspect(|_| tracing::info!("{}: the store works again", self.name));
+            let cause = match attempt().await {
+                Err(error) if error.is_transient() => error.to_string(),
+                result => {
+                    if result.is_ok() && waiting.as_ref().is_some_and(Waiting::is_last) {
+                        tracing::info!("{}: the store works again", self.name);
+                    }
                     return result;
                 }
+            };
+            waiting.get_or_insert_with(|| Waiting::new(self));
+            if self.activity.lock().unwrap().outage.replace(cause.clone()).is_none() {
+                tracing::warn!("{}: {cause}; waiting for the store", self.name);
             }
             backoff.wait().await;
+        }
+    }
+}
+
+/// A request that is waiting out an outage. The outage is over when none is left.
+struct Waiting<'a>(&'a Shared);
+
+impl<'a> Waiting<'a> {
+    fn new(shared: &'a Shared) -> Self {
+        shared.waiting.fetch_add(1, Ordering::Relaxed);
+        Self(shared)
+    }
+
+    fn is_last(&self) -> bool {
+        self.0.waiting.load(Ordering::Relaxed) == 1
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        if self.0.waiting.fetch_sub(1, Ordering::Relaxed) == 1 {
+            self.0.activity.lock().unwrap().outage = None;
         }
     }
 }
@@ -142,6 +165,7 @@ impl Logstore {
             state: watch::Sender::default(),
             catalog: Catalog::new(&[]),
             activity: Mutex::default(),
+            waiting: AtomicUsize::default(),
             bookings: Bookings::default(),
             listed: tokio::sync::Mutex::default(),
         };

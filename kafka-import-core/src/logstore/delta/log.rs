@@ -10,7 +10,7 @@ use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 use serde::{Deserialize, Serialize};
 
-use super::{checkpoint, transition};
+use super::{Knock, checkpoint, transition};
 use crate::logstore::state::State;
 use crate::{Error, Result};
 
@@ -68,6 +68,8 @@ impl Listing {
 }
 
 impl Log {
+    pub(crate) const FOLDER: &str = FOLDER;
+
     /// The version that a file in the log's folder belongs to.
     pub(crate) fn version_of(name: &str) -> Option<u64> {
         let digits = name.split_once('.')?.0;
@@ -83,21 +85,21 @@ impl Log {
         Ok(self.get(&Self::commit_path(version)).await?.is_some())
     }
 
-    /// Creates the commit that follows `state`. True only if this call is known to have made it
-    /// part of the log; otherwise the log must be read to find out.
-    pub(crate) async fn commit(&self, state: &State, file: Bytes) -> Result<bool> {
+    /// Creates the commit that follows `state`. If this call is known to have made it part of the
+    /// log, returns the knocks that it found; otherwise the log must be read to find out.
+    pub(crate) async fn commit(&self, state: &State, file: Bytes) -> Result<Option<Vec<Knock>>> {
         let version = state.commits;
         if !self.create(&Self::commit_path(version), file.into()).await? {
-            return Ok(false);
+            return Ok(None);
         }
         let names = self.names_from(version.saturating_sub(1)).await?;
         if Listing::of(&names).may_have_trimmed(version) {
-            return Ok(false);
+            return Ok(None);
         }
         if version > 0 && !names.iter().any(|name| Self::version_of(name) == Some(version - 1)) {
             return Err(missing(version - 1));
         }
-        Ok(true)
+        Ok(Some(names.iter().filter_map(|name| Knock::parse(name)).collect()))
     }
 
     /// False if the file was already there.

@@ -3,8 +3,10 @@
 mod actions;
 mod checkpoint;
 mod domains;
+mod knock;
 mod log;
 mod transition;
 
+pub(crate) use self::knock::Knock;
 pub(crate) use self::log::Log;
 pub(crate) use self::transition::{differ, encode_commit};

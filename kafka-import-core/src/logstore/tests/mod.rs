@@ -1,0 +1,5 @@
+//! Tests of the commit protocol and the stored form, on a store that fails.
+
+mod commits;
+mod damage;
+mod round_trip;
