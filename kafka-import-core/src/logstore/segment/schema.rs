@@ -32,15 +32,45 @@ pub(super) fn data_type(kind: ColumnType) -> DataType {
     }
 }
 
+/// The position of each column that every table has. Field columns follow them.
+pub(super) mod at {
+    pub(crate) const TIME: usize = 0;
+    pub(crate) const DATE: usize = 1;
+    pub(crate) const KAFKA_TIME: usize = 2;
+    pub(crate) const RECEIVED: usize = 3;
+    pub(crate) const SHARD: usize = 4;
+    pub(crate) const IMPORT: usize = 5;
+    pub(crate) const TOPIC: usize = 6;
+    pub(crate) const PARTITION: usize = 7;
+    pub(crate) const GENERATION: usize = 8;
+    pub(crate) const OFFSET: usize = 9;
+    pub(crate) const ITEM: usize = 10;
+    pub(crate) const KEY: usize = 11;
+    pub(crate) const HEADERS: usize = 12;
+    pub(crate) const CONTENT: usize = 13;
+    pub(crate) const RAW: usize = 14;
+    pub(crate) const EXTRA: usize = 15;
+    pub(crate) const SPELLING: usize = 16;
+    pub(crate) const SHAPE: usize = 17;
+    pub(crate) const FIELDS: usize = 18;
+}
+
+pub(super) fn headers_type() -> DataType {
+    let pair = ["key", "value"].map(|name| Field::new(name, DataType::Binary, true));
+    DataType::List(Arc::new(Field::new_struct("element", pair.to_vec(), true)))
+}
+
+fn map_type() -> DataType {
+    let pair = [("key", false), ("value", true)];
+    let pair = pair.map(|(name, nullable)| Field::new(name, DataType::Utf8, nullable));
+    DataType::Map(Arc::new(Field::new_struct("key_value", pair.to_vec(), false)), false)
+}
+
 /// The columns that every table has, then `columns`.
 pub(crate) fn arrow_schema(columns: &[Column]) -> Schema {
     use DataType::{Binary, Date32, Int32, Int64, Utf8};
     let time = || data_type(ColumnType::Timestamp);
-    let pair = |kind: DataType| {
-        let key = Field::new("key", kind.clone(), false);
-        DataType::Struct(Fields::from(vec![key, Field::new("value", kind, true)]))
-    };
-    let system = [
+    let system: [_; at::FIELDS] = [
         ("_time", time()),
         ("_date", Date32),
         ("_kafka_time", time()),
@@ -53,10 +83,11 @@ pub(crate) fn arrow_schema(columns: &[Column]) -> Schema {
         ("_offset", Int64),
         ("_item", Int32),
         ("_key", Binary),
-        ("_headers", DataType::List(Arc::new(Field::new("element", pair(Binary), false)))),
+        ("_headers", headers_type()),
         (CONTENT, Utf8),
         ("_raw", Binary),
-        ("_extra", DataType::Map(Arc::new(Field::new("key_value", pair(Utf8), false)), false)),
+        ("_extra", map_type()),
+        ("_spelling", map_type()),
         ("_shape", Utf8),
     ];
     let fields = columns.iter().map(|column| (column.name.as_str(), data_type(column.kind)));
@@ -124,6 +155,6 @@ pub(crate) fn columns_of(delta_schema: &str) -> Result<Vec<Column>> {
 }
 
 /// Whether a column of this name is not one that every table has.
-pub(super) fn is_field(name: &str) -> bool {
+pub(crate) fn is_field(name: &str) -> bool {
     !name.starts_with('_') && name != CONTENT
 }
