@@ -127,6 +127,11 @@ impl BatchHeader {
             && self.count as u64 <= self.size as u64 * DENSEST
     }
 
+    /// Whether compaction has left only the header.
+    pub(super) fn is_empty(&self) -> bool {
+        self.count == 0 && self.size == Self::LEN
+    }
+
     pub(super) fn compression(&self) -> u8 {
         self.attributes & 0x07
     }

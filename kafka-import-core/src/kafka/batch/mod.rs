@@ -6,6 +6,8 @@ mod header;
 mod reader;
 mod record;
 mod scan;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use codec::Scratch;
 pub(crate) use header::{BatchHeader, Frame, MAGIC_AT};

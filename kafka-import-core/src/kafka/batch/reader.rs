@@ -2,7 +2,7 @@
 
 use std::ops::{ControlFlow, Range};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 
 use super::codec::{Fault, MAX_MESSAGE, Payload, Scratch};
 use super::header::{BatchHeader, Frame};
@@ -159,6 +159,7 @@ impl SpanReader {
             },
             Pause::Starved(_) => match batch.payload.refill() {
                 Ok(true) => return None,
+                Ok(false) if batch.left == 0 => None,
                 Ok(false) if batch.header.magic < 2 && batch.payload.unread().is_empty() => None,
                 Ok(false) => Some(ends_early()),
                 Err(fault) => Some(fault),
@@ -199,7 +200,7 @@ impl Batch {
         let code = header.compression();
         let (input, base) = if header.magic == 2 {
             let mut input = bytes;
-            bytes::Buf::advance(&mut input, BatchHeader::LEN);
+            input.advance(BatchHeader::LEN);
             (input, header.base)
         } else if header.is_wrapper() {
             let input =
@@ -207,7 +208,12 @@ impl Batch {
             // Format v1 numbers the messages inside from 0, and the wrapper has the last one's offset.
             let base = match header.magic {
                 0 => 0,
-                _ => header.base.wrapping_sub(last_stated_offset(code, input.clone(), scratch)?),
+                _ => {
+                    let mut payload = Payload::open(code, input.clone(), scratch)?;
+                    let last = last_stated_offset(&mut payload);
+                    payload.close(scratch);
+                    header.base.wrapping_sub(last?)
+                }
             };
             (input, base)
         } else {
@@ -233,7 +239,9 @@ impl Batch {
         let pause = loop {
             if left == 0 {
                 break match rest {
-                    [] => Pause::End,
+                    [] if next >= header.end => Pause::End,
+                    // Offsets are left over, so make sure that no records are.
+                    [] => Pause::Starved(0),
                     _ => Pause::Fault(Fault::corrupt("the batch holds more than its record count")),
                 };
             }
@@ -292,8 +300,7 @@ fn skip_record(magic: u8, payload: &mut Payload, size: usize) -> Result<Offset, 
 }
 
 /// The offset that the last message in a v1 wrapper states.
-fn last_stated_offset(code: u8, input: Bytes, scratch: &mut Scratch) -> Result<Offset, Fault> {
-    let mut payload = Payload::open(code, input, scratch)?;
+fn last_stated_offset(payload: &mut Payload) -> Result<Offset, Fault> {
     let mut last = None;
     loop {
         let size = match record::split(1, payload.unread()) {
@@ -302,11 +309,9 @@ fn last_stated_offset(code: u8, input: Bytes, scratch: &mut Scratch) -> Result<O
             Split::Invalid => return Err(malformed()),
         };
         if size > 0 {
-            last = Some(skip_record(1, &mut payload, size)?);
+            last = Some(skip_record(1, payload, size)?);
         } else if !payload.refill()? {
-            let last = last.filter(|_| payload.unread().is_empty());
-            payload.close(scratch);
-            return last.ok_or_else(ends_early);
+            return last.filter(|_| payload.unread().is_empty()).ok_or_else(ends_early);
         }
     }
 }

@@ -189,7 +189,7 @@ impl Scanner<'_> {
         if end > span.from {
             span.epoch = header.epoch;
         }
-        if first >= end || self.transactions.hides(header) || header.count == 0 {
+        if first >= end || self.transactions.hides(header) || header.is_empty() {
             return self.pass(next, end);
         }
         let offsets = first.abs_diff(end);

@@ -31,6 +31,14 @@ pub(crate) struct Scratch {
     zstd: Option<DCtx<'static>>,
 }
 
+#[cfg(test)]
+impl Scratch {
+    /// The size of the buffer. It is 0 after a batch that made it too large to keep.
+    pub(super) fn held(&self) -> usize {
+        self.buffer.len()
+    }
+}
+
 /// Why the rest of a batch cannot be read.
 pub(super) struct Fault {
     pub cause: Cause,
