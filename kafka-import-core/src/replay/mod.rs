@@ -9,6 +9,8 @@ mod offsets;
 mod segment;
 #[cfg(test)]
 pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 use std::io;

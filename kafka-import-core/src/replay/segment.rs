@@ -126,6 +126,8 @@ impl Segment {
         let Some(header) = header else { return Ok(None) };
         let next = self.header(at + header.size as u64)?;
         let fits = header.base == end && next.is_some_and(|next| next.base == header.end);
+        // One flipped bit must not open a transaction that holds up the rest of the log.
+        let fits = fits && (header.is_control() || !header.is_transactional());
         Ok((fits || header.is_intact(self.bytes(at, header.size)?)).then_some(header))
     }
 

@@ -113,6 +113,8 @@ impl Broker {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
         self.start_node(1, &address);
+        // librdkafka fetches only from a broker that also lists Produce.
+        self.set_versions(ApiKey::Produce, 0..=9);
         let (broker, stopped) = (self.clone(), self.script().running[&1].1.clone());
         tokio::spawn(async move {
             while let Some(Ok((stream, _))) = stopped.run_until_cancelled(listener.accept()).await {
