@@ -13,7 +13,10 @@ mod replay;
 mod units;
 
 pub use error::{Error, ErrorKind, Result};
-pub use kafka::{ConnectionConfig, SaslConfig, SaslMechanism, TlsConfig};
+pub use kafka::{
+    ConnectionConfig, Group, GroupMember, GroupOffset, GroupSummary, SaslConfig, SaslMechanism,
+    TlsConfig,
+};
 pub use logstore::{
     Counters, Event, EventKind, ImportStatus, Logstore, LogstoreConfig, PositionStatus,
     ShardStatus, Status,

@@ -1,8 +1,20 @@
 //! A Kafka client for importing.
 
-mod address;
 pub(crate) mod batch;
+mod client;
 mod config;
+mod consumer;
+mod group;
+mod metadata;
+mod net;
+mod offsets;
 
+pub(crate) use client::Client;
 pub use config::{ConnectionConfig, SaslConfig, SaslMechanism, TlsConfig};
 pub(crate) use config::{deserialize_list, deserialize_tls};
+pub(crate) use consumer::{Assignment, Consumer, ConsumerOptions, Event, Marks, Move, Watermarks};
+pub(crate) use group::Membership;
+pub use group::{Group, GroupMember, GroupOffset, GroupSummary};
+pub(crate) use metadata::{Topic, Topics};
+pub(crate) use net::Dial;
+pub(crate) use offsets::At;

@@ -1,0 +1,325 @@
+//! One partition's position, and what to do next with each thing that is learnt about it.
+
+use kafka_protocol::ResponseError;
+use uuid::Uuid;
+
+use super::inspect::{Finding, Question};
+use super::outcome::{Found, Outcome, Purpose, Want};
+use super::{Assignment, Marks, Move};
+use crate::clock::Backoff;
+use crate::kafka::batch::{OnDamage, Span};
+use crate::kafka::metadata::{Leader, Metadata};
+use crate::kafka::net::wire;
+use crate::model::Position;
+use crate::units::{KIB, MIB};
+use crate::{Error, Offset, Partition};
+
+/// Reads of a bad batch before the damage is taken to be on the broker's disk.
+const STRIKES: u8 = 3;
+/// Reads that get no whole batch, in ever larger responses, before giving up.
+const LAST_STRIKE: u8 = 10;
+/// Empty answers in a row before offsets below the end are taken to hold nothing.
+const EMPTIES: u8 = 6;
+/// Refusals of one leader epoch before fetching without it: before 2.4, metadata could keep a stale one.
+const FENCINGS: u8 = 4;
+/// The most that a header, which may be damaged, can make a fetch ask for.
+const MAX_ASK: usize = 64 * MIB;
+
+/// What a partition needs next.
+pub(super) enum Step {
+    /// A turn in its broker's queue; at the front if it has just missed one.
+    Drain {
+        first: bool,
+    },
+    /// A place in its broker's long poll.
+    Watch,
+    /// Fresh metadata after a pause. The error, if any, is shown as the outage.
+    Wait(Option<Error>),
+    Inspect(Question),
+    /// To be fetched from this replica.
+    Redirect(i32),
+    Moved(Move),
+    Done,
+    Fatal(Error),
+}
+
+/// Why the leader has to be asked about the log before fetching goes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Doubt {
+    OutOfRange,
+    /// Nothing comes, although the offset to stop at is ahead.
+    EmptyTail,
+}
+
+pub(super) struct Cursor {
+    pub partition: Partition,
+    pub position: Position,
+    pub marks: Option<Marks>,
+    pub leader: Option<Leader>,
+    /// Fetched from a replica that the leader named.
+    pub following: bool,
+    pub backoff: Backoff,
+    /// Bytes for each offset in the last span.
+    pub density: Option<usize>,
+    topic_id: Option<Uuid>,
+    until: Option<Offset>,
+    read_committed: bool,
+    doubt: Option<Doubt>,
+    /// The last record read has to be found again first.
+    verify: bool,
+    /// Metadata has left the partition out since it was last read.
+    vanished: bool,
+    /// Not fetched since it was located, so `marks` may be old.
+    fresh: bool,
+    /// The size of the last batch that did not fit.
+    batch: usize,
+    strikes: u8,
+    empties: u8,
+    fencings: u8,
+}
+
+impl Cursor {
+    pub(super) fn new(assignment: Assignment, read_committed: bool, marks: Option<Marks>) -> Self {
+        let Assignment { partition, topic_id, position, until } = assignment;
+        Self {
+            partition,
+            position,
+            marks,
+            topic_id,
+            until,
+            read_committed,
+            leader: None,
+            following: false,
+            backoff: Backoff::default(),
+            density: None,
+            doubt: None,
+            verify: false,
+            vanished: false,
+            fresh: true,
+            batch: 0,
+            strikes: 0,
+            empties: 0,
+            fencings: 0,
+        }
+    }
+
+    /// With new metadata: the way back to fetching after an assignment or any failure.
+    pub(super) fn locate(&mut self, metadata: &Metadata) -> Step {
+        let partition = &self.partition;
+        let topic = metadata.topics.get(&partition.topic);
+        let id = topic.and_then(|topic| topic.id);
+        if self.topic_id.zip(id).is_some_and(|(known, now)| known != now) {
+            return Step::Moved(Move::Recreated { topic_id: id });
+        }
+        if topic.is_none_or(|topic| partition.index >= topic.partitions) {
+            self.vanished = true;
+            return Step::Wait(Some(Error::unavailable(format!("{partition} does not exist now"))));
+        }
+        let Some(leader) = metadata.leaders.get(partition) else {
+            return Step::Wait(Some(Error::unavailable(format!("{partition} has no leader"))));
+        };
+        if self.leader.as_ref() != Some(leader) {
+            self.fencings = 0;
+        }
+        self.verify |= self.topic_id.and(id).is_none() && self.position.last.is_some();
+        (self.topic_id, self.leader) = (id, Some(leader.clone()));
+        (self.following, self.fresh, self.empties) = (false, true, 0);
+        // A log is only cut when its leader changes, and one that was read in this epoch has not been.
+        let read_in =
+            self.position.epoch.filter(|read| self.doubt.is_some() || Some(*read) != self.epoch());
+        if read_in.is_none() && self.doubt.is_none() {
+            return Step::Drain { first: false };
+        }
+        Step::Inspect(Question { leader_epoch: self.epoch(), read_in, doubt: self.doubt })
+    }
+
+    /// Whether `metadata` gives a reason to be located again.
+    pub(super) fn is_misplaced(&self, metadata: &Metadata) -> bool {
+        // Only the leader knows whether a replica is still the one to use.
+        self.following || metadata.leaders.get(&self.partition) != self.leader.as_ref()
+    }
+
+    fn epoch(&self) -> Option<i32> {
+        self.leader.as_ref()?.epoch.filter(|_| self.fencings < FENCINGS)
+    }
+
+    pub(super) fn inspected(&mut self, finding: Finding, spans: &mut Vec<Span>) -> Step {
+        if let Some(error) = finding.error {
+            self.fencings = self.fencings.saturating_add(finding.fenced.into());
+            return failed(error);
+        }
+        let (offset, doubt) = (self.position.offset, self.doubt.take());
+        let recreated = Step::Moved(Move::Recreated { topic_id: None });
+        let anonymous = self.topic_id.is_none();
+        match (finding.epoch_end, finding.start, finding.end) {
+            (Some(end), ..) if end < offset && anonymous && self.vanished => return recreated,
+            (Some(end), ..) if end < offset => return Step::Moved(Move::Truncated { resume: end }),
+            // Nothing tells a cut log from a new one here, and only starting over loses nothing.
+            (.., Some(end)) if end < offset && anonymous => return recreated,
+            (.., Some(end)) if end < offset => return Step::Moved(Move::Truncated { resume: end }),
+            (_, Some(start), Some(_)) if offset < start => return Step::Moved(Move::Gap { start }),
+            _ => {}
+        }
+        self.verify |= finding.epoch_unknown;
+        self.position.last.take_if(|(last, _)| finding.end.and(finding.start) > Some(*last));
+        self.verify &= self.position.last.is_some();
+        // Tiered storage also answers with nothing while it is slow, so only a local tail counts.
+        let local =
+            doubt == Some(Doubt::EmptyTail) && finding.start.is_some_and(|local| local <= offset);
+        match self.until {
+            Some(until) if local => self.finish(until, spans),
+            _ => Step::Drain { first: false },
+        }
+    }
+
+    fn finish(&mut self, to: Offset, spans: &mut Vec<Span>) -> Step {
+        spans.push(Span::empty(self.partition.clone(), self.position.offset, to));
+        self.position.offset = to;
+        Step::Done
+    }
+
+    /// The offsets known to be waiting. None until it has been fetched where it is now.
+    pub(super) fn lag(&self) -> Option<u64> {
+        let end = self.visible().filter(|_| !self.fresh)?.min(self.until.unwrap_or(Offset::MAX));
+        Some(end.saturating_sub(self.position.offset).max(0) as u64)
+    }
+
+    fn visible(&self) -> Option<Offset> {
+        self.marks.map(|marks| if self.read_committed { marks.stable } else { marks.end })
+    }
+
+    /// What to ask for, given `share` bytes of a response of `room`.
+    pub(super) fn want(&self, ticket: u64, share: usize, room: usize) -> Want {
+        let offset = self.position.offset;
+        // A response ends each partition with a cut batch, which is fetched twice.
+        let generous = share.max(MIB).max(16 * self.batch).min(room);
+        let (offset, purpose, limit) = match self.position.last.filter(|_| self.verify) {
+            Some((last, hash)) if self.empties.is_multiple_of(2) => {
+                (last, Purpose::Verify { hash }, 64 * KIB)
+            }
+            // Nothing at the last record may be a new leader's lagging watermark; this tells.
+            Some(_) => (offset, Purpose::Probe, 1),
+            None if self.until.is_some_and(|until| until <= offset) => (offset, Purpose::Probe, 1),
+            None => {
+                let on_damage = match self.marks {
+                    Some(Marks { end, .. }) if self.strikes >= STRIKES => OnDamage::Keep { end },
+                    _ => OnDamage::Stop,
+                };
+                (offset, Purpose::Read { until: self.until, on_damage }, generous)
+            }
+        };
+        // A bad batch is measured by the next good one, which has to be in the same response.
+        let widened = if self.strikes >= STRIKES { MIB << self.strikes } else { 0 };
+        Want {
+            partition: self.partition.clone(),
+            ticket,
+            topic_id: self.topic_id,
+            leader_epoch: self.epoch(),
+            offset,
+            purpose,
+            limit: limit.max(self.batch.max(widened).min(MAX_ASK)),
+        }
+    }
+
+    pub(super) fn fetched(&mut self, outcome: Outcome, spans: &mut Vec<Span>) -> Step {
+        let (marks, found, cut) = match outcome {
+            Outcome::Unanswered => return Step::Drain { first: true },
+            Outcome::Refused(code) => return self.refused(code),
+            Outcome::Redirect(replica) => return Step::Redirect(replica),
+            Outcome::Impossible(error) => return Step::Fatal(error),
+            Outcome::Read { marks, found, cut } => (marks, found, cut),
+        };
+        (self.marks, self.fresh) = (Some(marks), false);
+        self.batch = cut.map_or(self.batch, |size| size.min(MAX_ASK));
+        if self.strikes == 0 {
+            self.backoff.reset();
+        }
+        match found {
+            Found::Span(span, last) => self.advance(span, last, spans),
+            Found::Witness { same: false } => Step::Moved(Move::Recreated { topic_id: None }),
+            Found::Witness { same: true } => self.verified(),
+            Found::Stuck => self.strike(),
+            Found::NoRoom if self.verify || self.lag() > Some(0) => Step::Drain { first: true },
+            Found::NoRoom | Found::Nothing => self.found_nothing(spans),
+        }
+    }
+
+    fn advance(&mut self, span: Span, last: Option<(Offset, u64)>, spans: &mut Vec<Span>) -> Step {
+        self.density =
+            Some((span.encoded_len() as u64 / span.to.abs_diff(span.from).max(1)) as usize);
+        let Position { epoch, last: earlier, .. } = self.position;
+        self.position =
+            Position { offset: span.to, epoch: span.epoch.or(epoch), last: last.or(earlier) };
+        (self.strikes, self.empties, self.vanished) = (0, 0, false);
+        spans.push(span);
+        match self.until {
+            Some(until) if until <= self.position.offset => Step::Done,
+            _ if self.lag() > Some(0) => Step::Drain { first: false },
+            _ => Step::Watch,
+        }
+    }
+
+    fn verified(&mut self) -> Step {
+        (self.verify, self.vanished, self.strikes, self.empties) = (false, false, 0, 0);
+        self.fresh = true;
+        Step::Drain { first: false }
+    }
+
+    fn strike(&mut self) -> Step {
+        self.strikes += 1;
+        let (partition, offset) = (&self.partition, self.position.offset);
+        let stuck = format!("{partition}: the broker sends no whole batch for offset {offset}");
+        match self.strikes {
+            ..=STRIKES => Step::Drain { first: true },
+            LAST_STRIKE.. => Step::Fatal(Error::damaged(format!(
+                "{stuck}; repair the log or move the position past it"
+            ))),
+            _ => Step::Wait(Some(Error::unavailable(stuck))),
+        }
+    }
+
+    fn found_nothing(&mut self, spans: &mut Vec<Span>) -> Step {
+        let (offset, visible) = (self.position.offset, self.visible());
+        self.empties = self.empties.wrapping_add(1);
+        if let Some((last, _)) = self.position.last.filter(|_| self.verify) {
+            let compacted =
+                self.empties >= EMPTIES && self.marks.is_some_and(|marks| marks.end > last);
+            return if compacted { self.verified() } else { Step::Drain { first: false } };
+        }
+        match self.until {
+            Some(until) if until <= offset => self.finish(offset, spans),
+            Some(until) if Some(until) <= visible && self.empties < EMPTIES => {
+                Step::Drain { first: false }
+            }
+            Some(until) if Some(until) <= visible => self.suspect(Doubt::EmptyTail),
+            _ => {
+                self.empties = 0;
+                Step::Watch
+            }
+        }
+    }
+
+    fn suspect(&mut self, doubt: Doubt) -> Step {
+        // A replica may only be behind, and the leader's answer to the same fetch will show it.
+        self.doubt = Some(doubt).filter(|_| !self.following);
+        Step::Wait(None)
+    }
+
+    fn refused(&mut self, code: i16) -> Step {
+        let error = wire::check(code, &self.partition).err();
+        match ResponseError::try_from_code(code) {
+            Some(ResponseError::OffsetOutOfRange) => self.suspect(Doubt::OutOfRange),
+            Some(ResponseError::FencedLeaderEpoch) => {
+                self.fencings = self.fencings.saturating_add(1);
+                Step::Wait(error)
+            }
+            // A log that cannot be read at all must not keep a bounded run from ending.
+            Some(ResponseError::UnknownServerError) if self.until.is_some() => self.strike(),
+            _ => error.map_or(Step::Wait(None), failed),
+        }
+    }
+}
+
+pub(super) fn failed(error: Error) -> Step {
+    if error.is_transient() { Step::Wait(Some(error)) } else { Step::Fatal(error) }
+}

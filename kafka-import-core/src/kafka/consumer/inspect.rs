@@ -1,0 +1,131 @@
+//! Asks a leader whether its logs are still the ones that were read.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::OffsetForLeaderEpochRequest;
+use kafka_protocol::messages::offset_for_leader_epoch_request::{
+    OffsetForLeaderPartition, OffsetForLeaderTopic,
+};
+use kafka_protocol::messages::offset_for_leader_epoch_response::EpochEndOffset;
+
+use super::cursor::Doubt;
+use crate::kafka::metadata::Broker;
+use crate::kafka::net::wire;
+use crate::kafka::offsets::Query;
+use crate::kafka::{At, Client};
+use crate::{Error, ErrorKind, Offset, Partition, Result};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Question {
+    pub leader_epoch: Option<i32>,
+    /// The epoch whose end to ask for.
+    pub read_in: Option<i32>,
+    pub doubt: Option<Doubt>,
+}
+
+#[derive(Default)]
+pub(super) struct Finding {
+    pub error: Option<Error>,
+    /// The error is that the leader is in a later epoch.
+    pub fenced: bool,
+    /// Where the epoch that was read ends in the leader's log.
+    pub epoch_end: Option<Offset>,
+    /// The leader's log has no such epoch, or the leader will not say.
+    pub epoch_unknown: bool,
+    /// The log's start; for an empty tail, that of its local part.
+    pub start: Option<Offset>,
+    pub end: Option<Offset>,
+}
+
+pub(super) type Questions = BTreeMap<Partition, Question>;
+pub(super) type Findings = BTreeMap<Partition, Finding>;
+
+pub(super) async fn inspect(
+    client: &Client,
+    leader: &Broker,
+    questions: &Questions,
+) -> Result<Findings> {
+    let unanswered = |question: &Question| Finding {
+        epoch_unknown: question.read_in.is_some(),
+        ..Finding::default()
+    };
+    let mut findings: Findings = questions
+        .iter()
+        .map(|(partition, question)| (partition.clone(), unanswered(question)))
+        .collect();
+    ask_epochs(client, leader, questions, &mut findings).await?;
+    for (doubt, query) in [
+        (Doubt::OutOfRange, Query::At(At::Earliest)),
+        (Doubt::OutOfRange, Query::At(At::End)),
+        (Doubt::EmptyTail, Query::EarliestLocal),
+    ] {
+        let asked = questions.iter().filter(|(_, question)| question.doubt == Some(doubt));
+        let asked = asked.map(|(partition, question)| (partition.clone(), question.leader_epoch));
+        for (partition, offset) in client.list_offsets(leader, &asked.collect(), query).await? {
+            let finding = findings.entry(partition).or_default();
+            match (offset, query) {
+                (Ok(end), Query::At(At::End)) => finding.end = Some(end),
+                (Ok(start), _) => finding.start = Some(start),
+                (Err(error), _) => finding.error = Some(error),
+            }
+        }
+    }
+    Ok(findings)
+}
+
+async fn ask_epochs(
+    client: &Client,
+    leader: &Broker,
+    questions: &Questions,
+    findings: &mut Findings,
+) -> Result<()> {
+    let asked = questions.iter().filter_map(|(partition, question)| {
+        let asked = OffsetForLeaderPartition::default()
+            .with_partition(partition.index)
+            .with_current_leader_epoch(question.leader_epoch.unwrap_or(-1))
+            .with_leader_epoch(question.read_in?);
+        Some((partition, asked))
+    });
+    let topics: Vec<_> = wire::by_topic(asked)
+        .map(|(name, asked)| {
+            OffsetForLeaderTopic::default().with_topic(name).with_partitions(asked)
+        })
+        .collect();
+    if topics.is_empty() {
+        return Ok(());
+    }
+    let request =
+        OffsetForLeaderEpochRequest::default().with_topics(topics).with_replica_id((-1).into());
+    let response = match client.call(leader, |_| request.clone()).await {
+        // Not every server that speaks Kafka has this request, and the last record can stand in for it.
+        Err(error) if error.kind() == ErrorKind::Failed => return Ok(()),
+        response => response?,
+    };
+    for topic in response.topics {
+        let name: Arc<str> = topic.topic.as_str().into();
+        for answer in topic.partitions {
+            let partition = Partition { topic: name.clone(), index: answer.partition };
+            if let Some((question, finding)) =
+                questions.get(&partition).zip(findings.get_mut(&partition))
+            {
+                finding.note_epoch(&partition, question, &answer);
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Finding {
+    fn note_epoch(&mut self, partition: &Partition, question: &Question, answer: &EpochEndOffset) {
+        // Before Kafka 2.3 only brokers were allowed to ask.
+        if answer.error_code == ResponseError::ClusterAuthorizationFailed.code() {
+            return;
+        }
+        self.error = wire::check(answer.error_code, partition).err();
+        self.fenced = answer.error_code == ResponseError::FencedLeaderEpoch.code();
+        self.epoch_end = Some(answer.end_offset).filter(|end| *end >= 0);
+        self.epoch_unknown = Some(answer.leader_epoch) != question.read_in;
+    }
+}

@@ -1,0 +1,147 @@
+//! One connection's loop of fetches.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kafka_protocol::messages::FetchRequest;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::Shared;
+use super::node::Link;
+use super::outcome::Reading;
+use super::session::{Session, Terms};
+use crate::Result;
+use crate::kafka::client::IDLE_TIME;
+use crate::kafka::net::{Buffer, Connection};
+
+const LONG_POLL: Duration = Duration::from_millis(500);
+/// The long poll while there is a backlog, since a partition that catches up has to wait it out.
+const SHORT_POLL: Duration = Duration::from_millis(100);
+/// The least time between the long poll's requests, so that a trickle is fetched in useful amounts,
+/// and between any two that a broker answers with nothing.
+const LINGER: Duration = Duration::from_millis(10);
+const MAX_THROTTLE: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Watch,
+    Drain(usize),
+}
+
+pub(super) struct Lane {
+    shared: Arc<Shared>,
+    link: Link,
+    role: Role,
+    session: Session,
+    /// One permit, which the lane's last event holds until it is taken.
+    turn: Arc<Semaphore>,
+}
+
+impl Lane {
+    pub(super) async fn run(shared: Arc<Shared>, link: Link, role: Role) {
+        let (stop, turn) = (link.stop.clone(), Arc::new(Semaphore::new(1)));
+        let mut lane = Self { shared, link, role, session: Session::default(), turn };
+        if let Some(Err(error)) = stop.run_until_cancelled(lane.serve()).await {
+            lane.shared.update(|state| state.node_failed(lane.link.id, &error));
+        }
+    }
+
+    async fn serve(&mut self) -> Result<()> {
+        let mut open = None;
+        loop {
+            self.link.wake.mark_unchanged();
+            let Some(wait) = self.take_work() else {
+                match timeout(IDLE_TIME, self.link.wake.changed()).await {
+                    Ok(Ok(())) => {}
+                    Ok(Err(_)) => return Ok(()),
+                    Err(_) => open = None,
+                }
+                continue;
+            };
+            let connection = match &mut open {
+                Some(connection) => connection,
+                None => open.insert(self.shared.client.open(&self.link.broker).await?),
+            };
+            let resume = self
+                .fetch(connection, wait)
+                .await
+                .map_err(|error| self.link.broker.blame(error))?;
+            if resume > Instant::now() {
+                sleep_until(resume).await;
+            }
+        }
+    }
+
+    /// Readies the session, and says how long the broker may wait. None if there is nothing to fetch.
+    fn take_work(&mut self) -> Option<Duration> {
+        let mut state = self.shared.state();
+        let wait = match self.role {
+            Role::Drain(lane) => {
+                let (wants, known) = state.take_backlog(self.link.id, lane);
+                drop(state);
+                self.session = Session::once(wants);
+                if known { LONG_POLL } else { Duration::ZERO }
+            }
+            Role::Watch => {
+                let node = state.node(self.link.id)?;
+                let busy = node.draining() > 0 || node.drained.elapsed() < 2 * LONG_POLL;
+                let changes = std::mem::take(&mut node.changes);
+                drop(state);
+                self.session.update(changes);
+                if busy { SHORT_POLL } else { LONG_POLL }
+            }
+        };
+        (!self.session.is_empty()).then_some(wait)
+    }
+
+    /// Makes one fetch, and says when the next may go out.
+    async fn fetch(&mut self, connection: &mut Connection, wait: Duration) -> Result<Instant> {
+        let Shared { client, options, .. } = &*self.shared;
+        let (room, rack) = {
+            let state = self.shared.state();
+            (state.room, client.rack().filter(|_| state.uses_replicas()))
+        };
+        connection.renew().await?;
+        let terms = Terms { wait, room, rack, read_committed: options.read_committed };
+        let (request, version) =
+            self.session.request(connection.version::<FetchRequest>()?, &terms);
+        let sent = Instant::now();
+        let pending = connection.start(&request, version, wait).await?;
+        let trip = sent.elapsed();
+        drop(request);
+
+        let permit =
+            self.turn.clone().acquire_owned().await.expect("the semaphore is never closed");
+        self.pace(pending.length).await;
+        let buffer = Buffer::reserve(&options.budget, pending.length).await?;
+        let response = connection.finish::<FetchRequest>(pending, buffer).await?;
+        let throttle = Duration::from_millis(response.throttle_time_ms.max(0) as u64);
+        let mut reading = Reading::new(options.read_committed);
+        let outcomes = self.session.read(response, &mut reading)?;
+        self.shared.update(|state| {
+            if let (Role::Drain(lane), Some(node)) = (self.role, state.node(self.link.id)) {
+                (node.taken[lane], node.drained) = (0, Instant::now());
+                if reading.served() {
+                    node.timed(trip);
+                }
+            }
+            state.fetched(outcomes, permit);
+        });
+        let eager = self.role != Role::Watch && reading.served();
+        let earliest = if eager { sent } else { sent + LINGER };
+        Ok(if throttle.is_zero() { earliest } else { Instant::now() + throttle.min(MAX_THROTTLE) })
+    }
+
+    /// Waits until the responses before this one have been paid for.
+    async fn pace(&self, length: usize) {
+        let Some(rate) = self.shared.options.bandwidth else { return };
+        let start = {
+            let mut state = self.shared.state();
+            let start = state.paced_until.max(Instant::now());
+            state.paced_until = start + Duration::from_secs_f64(length as f64 / rate.max(1) as f64);
+            start
+        };
+        sleep_until(start).await;
+    }
+}

@@ -1,0 +1,91 @@
+//! The work that waits for one broker's connections.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::outcome::Want;
+use crate::Partition;
+use crate::kafka::metadata::Broker;
+
+/// The most connections that drain one broker's backlog.
+pub(super) const LANES: usize = 8;
+/// Each this much of a round trip earns another of them, so that the link is not left idle.
+const TRIP_PER_LANE: Duration = Duration::from_millis(7);
+
+pub(super) type NodeId = u64;
+
+/// Dropping it ends its lanes.
+pub(super) struct Node {
+    pub broker: Arc<Broker>,
+    /// Partitions with their tickets. Those whose tickets have lapsed are dropped when they come up.
+    pub backlog: VecDeque<(Partition, u64)>,
+    /// What the long poll has not yet been told: None takes a partition out.
+    pub changes: HashMap<Partition, Option<Want>>,
+    /// How many partitions each lane is fetching.
+    pub taken: [usize; LANES],
+    pub drained: Instant,
+    trips: VecDeque<Duration>,
+    wake: watch::Sender<()>,
+    stop: DropGuard,
+}
+
+/// What a node's lanes need of it.
+#[derive(Clone)]
+pub(super) struct Link {
+    pub id: NodeId,
+    pub broker: Arc<Broker>,
+    pub wake: watch::Receiver<()>,
+    pub stop: CancellationToken,
+}
+
+impl Node {
+    pub(super) fn new(broker: Arc<Broker>) -> Self {
+        Self {
+            broker,
+            backlog: VecDeque::new(),
+            changes: HashMap::default(),
+            taken: [0; LANES],
+            drained: Instant::now(),
+            trips: VecDeque::new(),
+            wake: watch::Sender::new(()),
+            stop: CancellationToken::new().drop_guard(),
+        }
+    }
+
+    pub(super) fn link(&self, id: NodeId) -> Link {
+        Link {
+            id,
+            broker: self.broker.clone(),
+            wake: self.wake.subscribe(),
+            stop: self.stop.token().clone(),
+        }
+    }
+
+    pub(super) fn wake_if_needed(&self) {
+        if !(self.backlog.is_empty() && self.changes.is_empty()) {
+            self.wake.send_replace(());
+        }
+    }
+
+    /// Notes how long a response that had records took to begin.
+    pub(super) fn timed(&mut self, trip: Duration) {
+        self.trips.truncate(7);
+        self.trips.push_front(trip);
+    }
+
+    /// By the quickest recent trip, since a busy machine makes some slow that the network did not.
+    pub(super) fn lanes(&self) -> usize {
+        let trip = self.trips.iter().min().copied().unwrap_or_default();
+        (1 + trip.div_duration_f32(TRIP_PER_LANE) as usize).min(LANES)
+    }
+
+    pub(super) fn draining(&self) -> usize {
+        self.backlog.len() + self.taken.iter().sum::<usize>()
+    }
+}

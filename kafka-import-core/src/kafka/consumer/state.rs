@@ -1,0 +1,365 @@
+//! Where every partition is between its steps, and the events that wait to be taken.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::Instant;
+
+use super::cursor::{Cursor, Step};
+use super::inspect::{Findings, Questions};
+use super::node::{Link, Node, NodeId};
+use super::outcome::{Outcome, Want};
+use super::{Assignment, ConsumerOptions, Event, Marks};
+use crate::kafka::metadata::{Broker, Metadata};
+use crate::units::{KIB, MIB};
+use crate::{Error, Partition, Result};
+
+/// How long to fetch from leaders after a replica has failed: they would go on naming it.
+const SHUN_REPLICAS: Duration = Duration::from_secs(60);
+
+/// A partition's ticket changes with every step, so whatever was under way for it no longer counts.
+pub(super) type Tickets = Vec<(Partition, u64)>;
+
+struct Entry {
+    cursor: Cursor,
+    ticket: u64,
+    node: Option<NodeId>,
+    watched: bool,
+}
+
+/// Questions for one leader.
+#[derive(Default)]
+pub(super) struct Inspection {
+    pub tickets: Tickets,
+    pub questions: Questions,
+}
+
+pub(super) struct State {
+    read_committed: bool,
+    /// The size of response to ask for.
+    pub room: usize,
+    entries: HashMap<Partition, Entry>,
+    nodes: HashMap<NodeId, Node>,
+    brokers: BTreeMap<i32, Arc<Broker>>,
+    /// The source of tickets and node ids.
+    serial: u64,
+    /// Bytes for each offset in the last span of any partition.
+    density: usize,
+    shunned_until: Option<Instant>,
+    /// When the bandwidth allows the next response to be read.
+    pub paced_until: Instant,
+
+    waiting: HashSet<Partition>,
+    /// When the first of `waiting` is due.
+    pub retry_at: Option<Instant>,
+    pub new_nodes: Vec<Link>,
+    pub inspections: HashMap<Arc<Broker>, Inspection>,
+
+    /// A lane reads its next response only once it has its permit back.
+    events: VecDeque<(Event, Option<OwnedSemaphorePermit>)>,
+    troubles: BTreeMap<Partition, Error>,
+    fatal: Option<Error>,
+}
+
+impl State {
+    pub(super) fn new(options: &ConsumerOptions) -> Self {
+        let paced = options.bandwidth.map_or(usize::MAX, |rate| (rate / 2) as usize).max(16 * KIB);
+        Self {
+            read_committed: options.read_committed,
+            room: options.fetch_bytes.min(paced).clamp(1, 256 * MIB),
+            entries: HashMap::default(),
+            nodes: HashMap::default(),
+            brokers: BTreeMap::new(),
+            serial: 0,
+            density: 100,
+            shunned_until: None,
+            paced_until: Instant::now(),
+            waiting: HashSet::default(),
+            retry_at: None,
+            new_nodes: Vec::new(),
+            inspections: HashMap::default(),
+            events: VecDeque::new(),
+            troubles: BTreeMap::new(),
+            fatal: None,
+        }
+    }
+
+    pub(super) fn assign(&mut self, assignments: Vec<Assignment>) {
+        let partitions: Vec<_> = assignments.iter().map(|it| it.partition.clone()).collect();
+        let marks: Vec<_> = partitions.iter().map(|partition| self.marks(partition)).collect();
+        self.revoke(&partitions);
+        for (assignment, marks) in assignments.into_iter().zip(marks) {
+            let cursor = Cursor::new(assignment, self.read_committed, marks);
+            self.serial += 1;
+            self.waiting.insert(cursor.partition.clone());
+            let entry = Entry { cursor, ticket: self.serial, node: None, watched: false };
+            self.entries.insert(entry.cursor.partition.clone(), entry);
+            self.retry_at = Some(Instant::now());
+        }
+    }
+
+    pub(super) fn revoke(&mut self, partitions: &[Partition]) {
+        let mut gone = HashSet::default();
+        for partition in partitions {
+            self.take_step(partition, Step::Done);
+            self.waiting.remove(partition);
+            gone.extend(self.entries.remove(partition).map(|_| partition));
+        }
+        self.events.retain_mut(|(event, _)| match event {
+            Event::Moved { partition, .. } => !gone.contains(partition),
+            Event::Spans(spans) => {
+                spans.retain(|span| !gone.contains(&span.partition));
+                !spans.is_empty()
+            }
+        });
+    }
+
+    /// Stops fetching. The events so far are still delivered, and then the error.
+    pub(super) fn fail(&mut self, error: Error) {
+        self.fatal.get_or_insert(error);
+        self.nodes.clear();
+    }
+
+    pub(super) fn close(&mut self, error: Error) {
+        self.fail(error);
+        self.events.clear();
+        self.troubles.clear();
+        self.entries.values_mut().for_each(|entry| entry.ticket = 0);
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.fatal.is_some()
+    }
+
+    pub(super) fn has_event(&self) -> bool {
+        !self.events.is_empty() || self.has_failed()
+    }
+
+    pub(super) fn take_event(&mut self) -> Option<Result<Event>> {
+        self.events.pop_front().map(|(event, _)| Ok(event)).or_else(|| self.fatal.clone().map(Err))
+    }
+
+    pub(super) fn has_chores(&self) -> bool {
+        self.retry_at.is_some() || !self.new_nodes.is_empty() || !self.inspections.is_empty()
+    }
+
+    pub(super) fn wake_lanes(&self) {
+        self.nodes.values().for_each(Node::wake_if_needed);
+    }
+
+    pub(super) fn marks(&self, partition: &Partition) -> Option<Marks> {
+        self.entries.get(partition)?.cursor.marks
+    }
+
+    pub(super) fn outage(&self) -> Option<String> {
+        self.troubles.values().next().map(Error::to_string)
+    }
+
+    pub(super) fn uses_replicas(&self) -> bool {
+        self.shunned_until.is_none_or(|until| until <= Instant::now())
+    }
+
+    pub(super) fn take_waiting(&mut self) -> Tickets {
+        self.retry_at = None;
+        let waiting = std::mem::take(&mut self.waiting).into_iter();
+        let ticketed =
+            |partition| self.entries.get(&partition).map(|entry| (partition, entry.ticket));
+        let mut tickets: Tickets = waiting.filter_map(ticketed).collect();
+        tickets.sort_unstable();
+        tickets
+    }
+
+    /// The partitions that are being fetched, from one node or from any.
+    pub(super) fn placed(&self, node: Option<NodeId>) -> Tickets {
+        let is_there =
+            |entry: &&Entry| entry.node.is_some() && (node.is_none() || entry.node == node);
+        let entries = self.entries.values().filter(is_there);
+        entries.map(|entry| (entry.cursor.partition.clone(), entry.ticket)).collect()
+    }
+
+    pub(super) fn locate(&mut self, tickets: Tickets, metadata: Metadata) {
+        for (partition, ticket) in tickets {
+            self.decide(&partition, ticket, |cursor| cursor.locate(&metadata));
+        }
+        self.brokers = metadata.brokers;
+    }
+
+    /// Catches what no error reports: a leader that was cut off and does not know it was replaced.
+    pub(super) fn review(&mut self, tickets: Tickets, metadata: Metadata) {
+        for (partition, _) in tickets {
+            if let Some(entry) = self.entries.get_mut(&partition)
+                && entry.node.is_some()
+                && entry.cursor.is_misplaced(&metadata)
+            {
+                entry.cursor.following = false;
+                self.take_step(&partition, Step::Wait(None));
+            }
+        }
+        let used: HashSet<_> = self.entries.values().filter_map(|entry| entry.node).collect();
+        self.nodes.retain(|id, _| used.contains(id));
+    }
+
+    pub(super) fn inspected(&mut self, tickets: Tickets, mut findings: Findings) {
+        let mut spans = Vec::new();
+        for (partition, ticket) in tickets {
+            let finding = findings.remove(&partition).unwrap_or_default();
+            self.decide(&partition, ticket, |cursor| cursor.inspected(finding, &mut spans));
+        }
+        self.events.extend((!spans.is_empty()).then(|| (Event::Spans(spans), None)));
+    }
+
+    /// A call that these partitions depended on has failed.
+    pub(super) fn postpone(&mut self, tickets: Tickets, error: &Error) {
+        for (partition, ticket) in tickets {
+            self.decide(&partition, ticket, |_| super::cursor::failed(error.clone()));
+        }
+    }
+
+    pub(super) fn node_failed(&mut self, id: NodeId, error: &Error) {
+        self.nodes.remove(&id);
+        self.postpone(self.placed(Some(id)), error);
+    }
+
+    /// Takes enough of a node's backlog to fill a response, and says whether all of it has a known end.
+    pub(super) fn take_backlog(&mut self, id: NodeId, lane: usize) -> (Vec<Want>, bool) {
+        let Some(node) = self.nodes.get_mut(&id).filter(|node| lane < node.lanes()) else {
+            return (Vec::new(), true);
+        };
+        let most = node.draining().div_ceil(node.lanes());
+        let (mut wants, mut expected, mut known) = (Vec::new(), 0, true);
+        while wants.len() < most
+            && expected < self.room
+            && let Some((partition, ticket)) = node.backlog.pop_front()
+        {
+            let Some(entry) = self.entries.get(&partition).filter(|it| it.ticket == ticket) else {
+                continue;
+            };
+            let (lag, density) = (entry.cursor.lag(), entry.cursor.density.unwrap_or(self.density));
+            let want = entry.cursor.want(ticket, self.room / most, self.room);
+            expected += (lag.unwrap_or(0) as usize).saturating_mul(density.max(1)).min(want.limit);
+            known &= lag.is_some();
+            wants.push(want);
+        }
+        node.taken[lane] = wants.len();
+        (wants, known)
+    }
+
+    pub(super) fn node(&mut self, id: NodeId) -> Option<&mut Node> {
+        self.nodes.get_mut(&id)
+    }
+
+    pub(super) fn fetched(&mut self, outcomes: Vec<(Want, Outcome)>, permit: OwnedSemaphorePermit) {
+        let mut spans = Vec::new();
+        // Backwards, those that missed their turn keep their order at the front of the queue.
+        let (served, missed): (Vec<_>, Vec<_>) =
+            outcomes.into_iter().partition(|(_, it)| it.has_records());
+        for (want, outcome) in served.into_iter().chain(missed.into_iter().rev()) {
+            let mut density = None;
+            if matches!(outcome, Outcome::Read { .. }) && self.holds(&want.partition, want.ticket) {
+                self.troubles.remove(&want.partition);
+            }
+            self.decide(&want.partition, want.ticket, |cursor| {
+                let step = cursor.fetched(outcome, &mut spans);
+                density = cursor.density;
+                step
+            });
+            self.density = density.unwrap_or(self.density);
+        }
+        self.events.extend((!spans.is_empty()).then(|| (Event::Spans(spans), Some(permit))));
+    }
+
+    fn holds(&self, partition: &Partition, ticket: u64) -> bool {
+        self.entries.get(partition).is_some_and(|entry| entry.ticket == ticket)
+    }
+
+    fn decide(
+        &mut self,
+        partition: &Partition,
+        ticket: u64,
+        decide: impl FnOnce(&mut Cursor) -> Step,
+    ) {
+        if let Some(entry) = self.entries.get_mut(partition).filter(|entry| entry.ticket == ticket)
+        {
+            let step = decide(&mut entry.cursor);
+            self.take_step(partition, step);
+        }
+    }
+
+    fn take_step(&mut self, partition: &Partition, step: Step) {
+        let Some(entry) = self.entries.get_mut(partition) else { return };
+        self.serial += 1;
+        entry.ticket = self.serial;
+        let source = entry.node.take().and_then(|id| self.nodes.get_mut(&id)).map(|node| {
+            if entry.watched {
+                node.changes.insert(partition.clone(), None);
+            }
+            node.broker.clone()
+        });
+        entry.watched = false;
+        let cursor = &mut entry.cursor;
+        let leader = cursor.leader.as_ref().map(|leader| leader.broker.clone());
+        match (step, source.or(leader)) {
+            (Step::Drain { first }, Some(broker)) => self.place(partition, broker, Some(first)),
+            (Step::Watch, Some(broker)) => self.place(partition, broker, None),
+            (Step::Redirect(replica), _)
+                if !cursor.following && self.brokers.contains_key(&replica) =>
+            {
+                cursor.following = true;
+                self.place(partition, self.brokers[&replica].clone(), Some(false));
+            }
+            (Step::Inspect(question), Some(leader)) => {
+                let inspection = self.inspections.entry(leader).or_default();
+                inspection.tickets.push((partition.clone(), entry.ticket));
+                inspection.questions.insert(partition.clone(), question);
+            }
+            (Step::Moved(cause), _) => {
+                let (partition, at) = (partition.clone(), cursor.position.offset);
+                self.troubles.remove(&partition);
+                self.events.push_back((Event::Moved { partition, at, cause }, None));
+            }
+            (Step::Done, _) => drop(self.troubles.remove(partition)),
+            (Step::Fatal(error), _) => self.fail(error),
+            (step, _) => {
+                if cursor.following || matches!(step, Step::Redirect(_)) {
+                    self.shunned_until = Some(Instant::now() + SHUN_REPLICAS);
+                }
+                cursor.following = false;
+                let due = Instant::now() + cursor.backoff.next();
+                self.retry_at = Some(self.retry_at.map_or(due, |sooner| sooner.min(due)));
+                self.waiting.insert(partition.clone());
+                if let Step::Wait(Some(error)) = step {
+                    self.troubles.insert(partition.clone(), error);
+                }
+            }
+        }
+    }
+
+    /// Puts a partition in a broker's queue, at the front or not; with None, in its long poll.
+    fn place(&mut self, partition: &Partition, broker: Arc<Broker>, first: Option<bool>) {
+        let Some(entry) = self.entries.get_mut(partition).filter(|_| self.fatal.is_none()) else {
+            return;
+        };
+        let id = self
+            .nodes
+            .iter()
+            .find(|(_, node)| node.broker == broker)
+            .map_or(self.serial, |(id, _)| *id);
+        let node = self.nodes.entry(id).or_insert_with(|| {
+            let node = Node::new(broker);
+            self.new_nodes.push(node.link(id));
+            node
+        });
+        (entry.node, entry.watched) = (Some(id), first.is_none());
+        match first {
+            Some(true) => node.backlog.push_front((partition.clone(), entry.ticket)),
+            Some(false) => node.backlog.push_back((partition.clone(), entry.ticket)),
+            None => {
+                let want = entry.cursor.want(entry.ticket, 0, self.room);
+                node.changes.insert(partition.clone(), Some(want));
+            }
+        }
+    }
+}

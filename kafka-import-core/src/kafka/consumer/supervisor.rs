@@ -1,0 +1,81 @@
+//! Finds leaders for the partitions that have none, and starts the tasks that talk to them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+use super::Shared;
+use super::inspect::inspect;
+use super::lane::{Lane, Role};
+use super::node::LANES;
+use super::state::Tickets;
+use crate::kafka::metadata::{Metadata, topics_of};
+use crate::{Error, Result};
+
+const REVIEW: Duration = Duration::from_secs(60);
+/// Rounds of metadata that leave an outage standing before another broker is asked.
+const PATIENCE: u32 = 5;
+
+pub(super) async fn run(shared: Arc<Shared>) {
+    let mut tasks = JoinSet::new();
+    let (mut review_at, mut rounds) = (Instant::now() + REVIEW, 0);
+    while !shared.state().has_failed() {
+        start_tasks(&shared, &mut tasks);
+        let retry_at = shared.state().retry_at;
+        if retry_at.is_some_and(|due| due <= Instant::now()) {
+            rounds = if shared.state().outage().is_some() { rounds + 1 } else { 0 };
+            if rounds % PATIENCE == PATIENCE - 1 {
+                shared.client.change_informant();
+            }
+            let tickets = shared.state().take_waiting();
+            match metadata(&shared, &tickets).await {
+                Ok(metadata) => shared.update(|state| state.locate(tickets, metadata)),
+                Err(error) => shared.update(|state| state.postpone(tickets, &error)),
+            }
+        } else if review_at <= Instant::now() {
+            review_at = Instant::now() + REVIEW;
+            let tickets = shared.state().placed(None);
+            if let Ok(metadata) = metadata(&shared, &tickets).await {
+                shared.update(|state| state.review(tickets, metadata));
+            }
+        } else {
+            tokio::select! {
+                () = shared.chores.notified() => {}
+                () = sleep_until(retry_at.unwrap_or(review_at)) => {}
+                Some(ended) = tasks.join_next() => if let Err(cause) = ended {
+                    shared.update(|state| state.fail(Error::failed(format!("fetching stopped: {cause}"))));
+                },
+            }
+        }
+    }
+}
+
+async fn metadata(shared: &Shared, tickets: &Tickets) -> Result<Metadata> {
+    let names = topics_of(tickets.iter().map(|(partition, _)| partition));
+    shared.client.metadata(Some(&names)).await
+}
+
+fn start_tasks(shared: &Arc<Shared>, tasks: &mut JoinSet<()>) {
+    let (links, inspections) = {
+        let mut state = shared.state();
+        (std::mem::take(&mut state.new_nodes), std::mem::take(&mut state.inspections))
+    };
+    for link in links {
+        for role in (0..LANES).map(Role::Drain).chain([Role::Watch]) {
+            tasks.spawn(Lane::run(shared.clone(), link.clone(), role));
+        }
+    }
+    for (leader, inspection) in inspections {
+        let shared = shared.clone();
+        tasks.spawn(async move {
+            match inspect(&shared.client, &leader, &inspection.questions).await {
+                Ok(findings) => {
+                    shared.update(|state| state.inspected(inspection.tickets, findings))
+                }
+                Err(error) => shared.update(|state| state.postpone(inspection.tickets, &error)),
+            }
+        });
+    }
+}

@@ -1,0 +1,123 @@
+//! Finding a group's coordinator, and the offsets that it keeps.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::offset_commit_request::{
+    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
+use kafka_protocol::messages::{
+    FindCoordinatorRequest, GroupId, OffsetCommitRequest, OffsetCommitResponse, OffsetFetchRequest,
+};
+use kafka_protocol::protocol::Request;
+
+use crate::kafka::client::{Client, retry};
+use crate::kafka::metadata::Broker;
+use crate::kafka::net::wire;
+use crate::{Error, Offset, Partition, Result};
+
+pub(super) fn group_id(group: &str) -> GroupId {
+    GroupId(wire::text(group))
+}
+
+pub(super) fn check(code: i16, group: &str) -> Result<()> {
+    wire::check(code, format_args!("group {group:?}"))
+}
+
+impl Client {
+    pub(super) async fn coordinator(&self, group: &str) -> Result<Arc<Broker>> {
+        let found = self
+            .call_any(|_| FindCoordinatorRequest::default().with_key(wire::text(group)))
+            .await?;
+        check(found.error_code, group)?;
+        Broker::advertised(found.node_id.0, &found.host, found.port)
+            .ok_or_else(|| Error::unavailable(format!("group {group:?} has no coordinator")))
+    }
+
+    /// Calls the group's coordinator, and again if `read` finds that it has moved or is loading.
+    pub(super) async fn ask_coordinator<R: Request + Clone, T>(
+        &self,
+        group: &str,
+        request: R,
+        read: impl Fn(R::Response) -> Result<T>,
+    ) -> Result<T> {
+        retry(|| async {
+            read(self.call(&*self.coordinator(group).await?, |_| request.clone()).await?)
+        })
+        .await
+    }
+
+    /// Every offset that the group has committed.
+    pub(crate) async fn group_offsets(&self, group: &str) -> Result<BTreeMap<Partition, Offset>> {
+        let request =
+            OffsetFetchRequest::default().with_group_id(group_id(group)).with_topics(None);
+        self.ask_coordinator(group, request, |response| {
+            check(response.error_code, group)?;
+            let mut offsets = BTreeMap::new();
+            for topic in response.topics {
+                let name: Arc<str> = topic.name.as_str().into();
+                for stored in topic.partitions {
+                    check(stored.error_code, group)?;
+                    let partition =
+                        Partition { topic: name.clone(), index: stored.partition_index };
+                    offsets.extend(
+                        (stored.committed_offset >= 0)
+                            .then_some((partition, stored.committed_offset)),
+                    );
+                }
+            }
+            Ok(offsets)
+        })
+        .await
+    }
+
+    /// Commits from outside the group, which Kafka allows only while it has no members.
+    pub(crate) async fn commit_offsets(
+        &self,
+        group: &str,
+        offsets: &BTreeMap<Partition, Offset>,
+    ) -> Result<()> {
+        self.ask_coordinator(group, commit_request(group, offsets), |response| {
+            let code = commit_code(&response);
+            match ResponseError::try_from_code(code) {
+                Some(
+                    ResponseError::UnknownMemberId
+                    | ResponseError::IllegalGeneration
+                    | ResponseError::RebalanceInProgress,
+                ) => Err(Error::failed(format!(
+                    "group {group:?} has members, and only they can commit its offsets"
+                ))),
+                _ => check(code, group),
+            }
+        })
+        .await
+    }
+}
+
+pub(super) fn commit_request(
+    group: &str,
+    offsets: &BTreeMap<Partition, Offset>,
+) -> OffsetCommitRequest {
+    let offsets = offsets.iter().map(|(partition, offset)| {
+        let committed =
+            OffsetCommitRequestPartition::default().with_partition_index(partition.index);
+        (partition, committed.with_committed_offset(*offset))
+    });
+    let topics = wire::by_topic(offsets).map(|(name, offsets)| {
+        OffsetCommitRequestTopic::default().with_name(name).with_partitions(offsets)
+    });
+    OffsetCommitRequest::default()
+        .with_group_id(group_id(group))
+        .with_generation_id_or_member_epoch(-1)
+        .with_topics(topics.collect())
+}
+
+/// The first error, other than a topic having been deleted.
+pub(super) fn commit_code(response: &OffsetCommitResponse) -> i16 {
+    let mut codes =
+        response.topics.iter().flat_map(|topic| &topic.partitions).map(|it| it.error_code);
+    codes
+        .find(|code| ![0, ResponseError::UnknownTopicOrPartition.code()].contains(code))
+        .unwrap_or(0)
+}

@@ -1,0 +1,18 @@
+//! One connection to one broker: dialling, TLS, signing in, and framing.
+
+mod address;
+mod buffer;
+mod connection;
+mod connector;
+mod credential;
+mod oauth;
+mod sasl;
+mod scram;
+mod tls;
+pub(super) mod wire;
+
+pub(super) use address::Address;
+pub(super) use buffer::Buffer;
+pub(super) use connection::Connection;
+pub(crate) use connector::Dial;
+pub(super) use connector::{Connector, first_to_succeed};

@@ -1,0 +1,139 @@
+//! Asks leaders where their partitions start and end.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use kafka_protocol::messages::ListOffsetsRequest;
+use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+
+use super::client::{Client, retry};
+use super::metadata::{Broker, topics_of};
+use super::net::wire;
+use crate::{Error, Offset, Partition, Result};
+
+/// A place in a partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum At {
+    Earliest,
+    /// The last stable offset: where a reader of committed records has to stop.
+    Stable,
+    /// The high watermark.
+    End,
+    /// The first record of this time or later, or else the end.
+    Time(Timestamp),
+}
+
+/// What ListOffsets can be asked.
+#[derive(Clone, Copy)]
+pub(super) enum Query {
+    At(At),
+    /// The first offset on the broker's own disk, and not only in tiered storage.
+    EarliestLocal,
+}
+
+/// The leader's answer for each partition: -1 where no record is as late as a time.
+pub(super) type Listed = HashMap<Partition, Result<Offset>>;
+
+impl Client {
+    /// Partitions that have no leader, or do not exist, are left out.
+    pub(crate) async fn offsets(
+        &self,
+        partitions: &[Partition],
+        at: At,
+    ) -> Result<BTreeMap<Partition, Offset>> {
+        let At::Time(_) = at else { return retry(|| self.ask_leaders(partitions, at)).await };
+        // The ends come first: a record written between the two calls must not be passed over.
+        let ends = retry(|| self.ask_leaders(partitions, At::End)).await?;
+        let found = retry(|| self.ask_leaders(partitions, at)).await?;
+        let or_end = |(partition, offset)| match offset {
+            0.. => Some((partition, offset)),
+            _ => ends.get(&partition).map(|end| (partition, *end)),
+        };
+        Ok(found.into_iter().filter_map(or_end).collect())
+    }
+
+    async fn ask_leaders(
+        &self,
+        partitions: &[Partition],
+        at: At,
+    ) -> Result<BTreeMap<Partition, Offset>> {
+        let metadata = self.metadata(Some(&topics_of(partitions))).await?;
+        let mut led: HashMap<&Broker, BTreeMap<Partition, Option<i32>>> = HashMap::default();
+        for partition in partitions {
+            if let Some(leader) = metadata.leaders.get(partition) {
+                led.entry(&leader.broker).or_default().insert(partition.clone(), None);
+            }
+        }
+        let mut calls = Vec::new();
+        for (broker, partitions) in &led {
+            calls.push(self.list_offsets(broker, partitions, Query::At(at)));
+        }
+        let listed = try_join_all(calls).await?.into_iter().flatten();
+        listed.map(|(partition, offset)| Ok((partition, offset?))).collect()
+    }
+
+    /// Asks one leader about partitions, each with the leader epoch it is believed to be in.
+    pub(super) async fn list_offsets(
+        &self,
+        broker: &Broker,
+        partitions: &BTreeMap<Partition, Option<i32>>,
+        query: Query,
+    ) -> Result<Listed> {
+        let mut listed = Listed::default();
+        if partitions.is_empty() {
+            return Ok(listed);
+        }
+        let response = self.call(broker, |version| request(partitions, query, version)).await?;
+        for topic in response.topics {
+            let name: std::sync::Arc<str> = topic.name.as_str().into();
+            for answer in topic.partitions {
+                let partition = Partition { topic: name.clone(), index: answer.partition_index };
+                let offset = wire::check(answer.error_code, &partition).map(|()| answer.offset);
+                if partitions.contains_key(&partition) {
+                    listed.insert(partition, offset);
+                }
+            }
+        }
+        let by_time = matches!(query, Query::At(At::Time(_)));
+        for partition in partitions.keys() {
+            if listed.get(partition).is_none_or(|offset| matches!(offset, Ok(..0)) && !by_time) {
+                let error = Error::unavailable(format!("{partition}: {broker} gave no offset"));
+                listed.insert(partition.clone(), Err(error));
+            }
+        }
+        Ok(listed)
+    }
+}
+
+fn request(
+    partitions: &BTreeMap<Partition, Option<i32>>,
+    query: Query,
+    version: i16,
+) -> ListOffsetsRequest {
+    let timestamp = match query {
+        Query::EarliestLocal if version >= 8 => -4,
+        Query::EarliestLocal | Query::At(At::Earliest) => -2,
+        Query::At(At::Stable | At::End) => -1,
+        // Negative times are the codes above.
+        Query::At(At::Time(time)) => {
+            (time.as_nanosecond().max(0) as u128).div_ceil(1_000_000) as i64
+        }
+    };
+    let asked = partitions.iter().map(|(partition, epoch)| {
+        let asked = ListOffsetsPartition::default()
+            .with_partition_index(partition.index)
+            .with_current_leader_epoch(epoch.filter(|_| version >= 4).unwrap_or(-1))
+            .with_timestamp(timestamp);
+        (partition, asked)
+    });
+    let topics = wire::by_topic(asked).map(|(name, partitions)| {
+        ListOffsetsTopic::default().with_name(name).with_partitions(partitions)
+    });
+    ListOffsetsRequest::default()
+        .with_replica_id((-1).into())
+        .with_isolation_level((matches!(query, Query::At(At::Stable)) && version >= 2).into())
+        .with_timeout_ms(if version >= 10 { 9_000 } else { 0 })
+        .with_topics(topics.collect())
+}
