@@ -21,5 +21,6 @@ pub use logstore::{
     Counters, Event, EventKind, ImportStatus, Logstore, LogstoreConfig, PositionStatus,
     ShardStatus, Status,
 };
+pub use logstore::{Maintained, Retention, Watermark};
 pub use model::{ColumnType, Cursor, Offset, Partition, ShardId};
 pub use units::{Rate, Secret, Size, parse_duration};

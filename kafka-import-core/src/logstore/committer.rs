@@ -290,13 +290,17 @@ impl Committer {
 }
 
 impl Shared {
-    /// Writes a checkpoint of the newest state known.
-    pub(super) async fn checkpoint(&self) -> Result<()> {
+    /// Writes a checkpoint of the newest state known, unless it has one, and returns its version.
+    pub(super) async fn checkpoint(&self) -> Result<u64> {
         let mut state = self.state();
-        self.log.write_checkpoint(state.clone()).await?;
-        state.checkpoint = Some(state.commits - 1);
-        self.publish(state);
-        Ok(())
+        let version = state.commits - 1;
+        if state.checkpoint < Some(version) {
+            state.forget_removed(clock::now());
+            self.log.write_checkpoint(state.clone()).await?;
+            state.checkpoint = Some(version);
+            self.publish(state);
+        }
+        Ok(version)
     }
 }
 
@@ -319,6 +323,9 @@ async fn write(
         && let Ok(files) = next.rejects.files.rolled(objects, version).await
     {
         Arc::make_mut(&mut next.rejects).files = files;
+    }
+    if next.removed.len() > base.removed.len() {
+        next.forget_removed(next.head.time);
     }
     let head = Arc::make_mut(&mut next.head);
     head.format = FORMAT;

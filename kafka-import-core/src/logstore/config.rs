@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer};
 
 use super::location::Location;
+use super::state::{Limits, Policy, Retention};
 use crate::{Error, Rate, Result, Secret, Size, units};
 
 /// The most writable shards a store can have.
@@ -27,9 +28,41 @@ pub struct LogstoreConfig {
     /// How long a log waits for others to share its commit. `None` is 1 s, or 5 s in the cloud.
     #[serde(deserialize_with = "some_duration")]
     pub flush_interval: Option<Duration>,
+    /// How long logs and rejects are kept after their commit.
+    pub retention: Retention,
+    /// How long a replaced or expired file stays for the queries that are reading it.
+    #[serde(deserialize_with = "units::duration")]
+    pub grace: Duration,
+    /// Imports pause while the live segments and rejects take this much.
+    pub capacity: Option<Size>,
+    /// What is done when `capacity`, or without one the local disk, is 75% full.
+    pub watermark: Watermark,
+    /// How far [`Watermark::Shrink`] may cut retention. `None` is 6 hours.
+    #[serde(deserialize_with = "some_duration")]
+    pub min_retention: Option<Duration>,
+    /// How far [`Watermark::Expand`] may raise capacity.
+    pub max_capacity: Option<Size>,
+    /// Capacity is raised by whole multiples of this. `None` is 1 GiB.
+    pub expand_step: Option<Size>,
+    /// The program, and its arguments, that grows the volume to `KIMPORT_NEW_CAPACITY` bytes.
+    #[serde(deserialize_with = "command")]
+    pub expand_command: Vec<String>,
     /// Endpoint, credentials and encryption of a cloud store, over those in the environment.
     #[serde(deserialize_with = "options")]
     pub options: BTreeMap<String, Secret>,
+}
+
+/// What is done when a store is 75% full.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Watermark {
+    /// Nothing.
+    #[default]
+    Off,
+    /// Retention is cut by 10% at a time, and given back when space returns.
+    Shrink,
+    /// Capacity is raised by 10% at a time.
+    Expand,
 }
 
 impl Default for LogstoreConfig {
@@ -40,6 +73,14 @@ impl Default for LogstoreConfig {
             max_shards: None,
             shard_rate: Rate::PerSecond(Size::mib(5)),
             flush_interval: None,
+            retention: Retention::Forever,
+            grace: Duration::from_millis(Limits::default().grace_millis),
+            capacity: None,
+            watermark: Watermark::Off,
+            min_retention: None,
+            max_capacity: None,
+            expand_step: None,
+            expand_command: Vec::new(),
             options: BTreeMap::new(),
         }
     }
@@ -53,6 +94,25 @@ impl LogstoreConfig {
 
     pub(crate) fn max_shards(&self) -> u32 {
         self.max_shards.unwrap_or(self.shards.max(64))
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        let policy = match self.watermark {
+            Watermark::Off => Policy::Off,
+            Watermark::Shrink => Policy::Shrink {
+                floor: Retention::For(self.min_retention.unwrap_or(Duration::from_hours(6))),
+            },
+            Watermark::Expand => Policy::Expand {
+                max: self.max_capacity.map_or(0, |size| size.0),
+                step: self.expand_step.unwrap_or(Size::mib(1024)).0,
+            },
+        };
+        Limits {
+            retention: self.retention,
+            grace_millis: self.grace.as_millis() as u64,
+            capacity: self.capacity.map(|size| size.0),
+            policy,
+        }
     }
 
     /// Each error starts with the key it is about, as `key: message`.
@@ -77,7 +137,63 @@ impl LogstoreConfig {
         if self.flush_interval.is_some_and(|interval| !allowed.contains(&interval)) {
             return wrong("flush_interval", "must be from \"1ms\" to \"1h\"".into());
         }
-        Ok(())
+        self.retention.check().map_err(|error| error.about("retention"))?;
+        if !(Duration::from_secs(1)..=Duration::from_hours(30 * 24)).contains(&self.grace) {
+            return wrong("grace", "must be from \"1s\" to \"30d\"".into());
+        }
+        self.check_watermark(location.folder().is_some())
+    }
+
+    fn check_watermark(&self, local: bool) -> Result<()> {
+        use Watermark::{Expand, Off, Shrink};
+        let (policy, unstated) = (self.watermark, self.capacity.is_none());
+        let floors = Duration::from_mins(1)..=Duration::from_hours(30);
+        let only_expand = "has an effect only with watermark = \"expand\"";
+        let rules = [
+            (
+                self.capacity == Some(Size(0)),
+                "capacity",
+                "must be more than 0; leave it out for no limit",
+            ),
+            (
+                policy != Off && unstated && !local,
+                "watermark",
+                "needs a `capacity`, as a cloud store has no disk to measure",
+            ),
+            (
+                policy != Shrink && self.min_retention.is_some(),
+                "min_retention",
+                "has an effect only with watermark = \"shrink\"",
+            ),
+            (
+                self.min_retention.is_some_and(|floor| !floors.contains(&floor)),
+                "min_retention",
+                "must be from \"1m\" to \"30h\"",
+            ),
+            (policy != Expand && self.max_capacity.is_some(), "max_capacity", only_expand),
+            (policy != Expand && self.expand_step.is_some(), "expand_step", only_expand),
+            (policy != Expand && !self.expand_command.is_empty(), "expand_command", only_expand),
+            (
+                policy == Expand && self.max_capacity.is_none(),
+                "watermark",
+                "\"expand\" needs a `max_capacity`",
+            ),
+            (
+                policy == Expand && self.max_capacity < self.capacity,
+                "max_capacity",
+                "must be at least `capacity`",
+            ),
+            (self.expand_step == Some(Size(0)), "expand_step", "must be more than 0"),
+            (
+                policy == Expand && unstated && self.expand_command.is_empty(),
+                "watermark",
+                "\"expand\" needs an `expand_command` that grows the disk, or a `capacity`",
+            ),
+        ];
+        match rules.into_iter().find(|(broken, ..)| *broken) {
+            Some((_, key, problem)) => Err(Error::config(problem).about(key)),
+            None => Ok(()),
+        }
     }
 
     /// Takes a relative path as starting at `base`.
@@ -85,11 +201,23 @@ impl LogstoreConfig {
         if let Ok(Location::Local(path)) = Location::parse(&self.url) {
             self.url = base.join(path).to_string_lossy().into_owned();
         }
+        // A bare name is looked up in PATH.
+        if let Some(program) = self.expand_command.first_mut().filter(|name| name.contains('/')) {
+            *program = base.join(&program).to_string_lossy().into_owned();
+        }
     }
 }
 
 fn some_duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
     units::duration(from).map(Some)
+}
+
+fn command<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    Vec::deserialize(from).map_err(|_| {
+        serde::de::Error::custom(
+            "give the program and its arguments as a list, like [\"./grow\", \"logs\"]",
+        )
+    })
 }
 
 fn options<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, Secret>, D::Error> {

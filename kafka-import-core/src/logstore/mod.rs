@@ -5,7 +5,9 @@ pub(crate) mod segment;
 mod committer;
 mod config;
 mod delta;
+mod disk;
 mod location;
+mod rejects;
 mod route;
 pub(crate) mod state;
 mod status;
@@ -14,11 +16,13 @@ mod store;
 pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
+mod upkeep;
 
 pub(crate) use self::committer::{Commit, Lane};
-pub use self::config::LogstoreConfig;
+pub use self::config::{LogstoreConfig, Watermark};
 pub(crate) use self::route::{Router, Target};
-pub use self::state::{Counters, Event, EventKind};
+pub use self::state::{Counters, Event, EventKind, Retention};
 pub use self::status::{ImportStatus, PositionStatus, ShardStatus, Status};
 pub(crate) use self::store::Area;
 pub use self::store::Logstore;
+pub use self::upkeep::Maintained;

@@ -3,20 +3,64 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use super::state::{Load, State};
+use super::state::{Load, Shards, State};
 use crate::ShardId;
 use crate::units::MIB;
 
 /// A small segment is still spread over this many shards.
 const SPREAD: u64 = 8;
+/// Stands for the key of a log that may go to any shard.
+const NO_KEY: u64 = 0;
 
-/// The bytes that this process has routed to each writable shard, committed or not.
+/// What this process has routed to each writable shard, committed or not.
 #[derive(Debug, Default)]
-pub(super) struct Bookings(Mutex<(Vec<ShardId>, Vec<u64>)>);
+pub(super) struct Bookings {
+    /// The bytes of balanced runs, from the moment that each begins.
+    runs: Mutex<(Vec<ShardId>, Vec<u64>)>,
+    /// The logs of finished segments.
+    tallies: Mutex<BTreeMap<ShardId, Tally>>,
+}
 
-/// A writable shard's place in a [`Router`].
+impl Bookings {
+    /// What each shard has been given lately: each call makes the past count for less.
+    pub(super) fn tallies(&self, shards: &Shards) -> BTreeMap<ShardId, Tally> {
+        let mut tallies = self.tallies.lock().unwrap();
+        tallies.retain(|id, _| shards.get(*id).is_some_and(|shard| shard.writable));
+        let recent = tallies.clone();
+        for tally in tallies.values_mut() {
+            tally.bytes -= tally.bytes / 4;
+            tally.lead -= tally.lead / 4;
+        }
+        recent
+    }
+}
+
+/// Bytes, and a majority vote among their keys in constant space (Boyer and Moore's).
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Tally {
+    pub bytes: u64,
+    key: u64,
+    /// At least this many of the bytes have `key`.
+    lead: u64,
+}
+
+impl Tally {
+    #[inline]
+    fn vote(&mut self, key: u64, bytes: u64) {
+        let same = self.key == key;
+        self.key = if bytes > self.lead { key } else { self.key };
+        self.lead = if same { self.lead + bytes } else { self.lead.abs_diff(bytes) };
+    }
+
+    /// Whether nearly all the bytes have one key or partition.
+    pub(super) fn is_one_key(&self) -> bool {
+        self.key != NO_KEY && self.lead >= self.bytes / 5 * 4
+    }
+}
+
+/// A writable shard's place in a [`Router`], and the low half of the hash that led to it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Target(usize);
+pub(crate) struct Target(usize, u64);
 
 pub(crate) struct Router<'a> {
     bookings: &'a Bookings,
@@ -24,6 +68,7 @@ pub(crate) struct Router<'a> {
     ids: Vec<ShardId>,
     bounds: Vec<u128>,
     loads: Vec<Load>,
+    votes: Vec<Tally>,
     /// A shard with this many bytes in the segment takes no further message.
     quota: u64,
     run_bytes: u64,
@@ -44,6 +89,7 @@ impl<'a> Router<'a> {
         Self {
             bookings,
             loads: vec![Load::default(); ids.len()],
+            votes: vec![Tally::default(); ids.len()],
             run_bytes: share.min(quota / 4).clamp(1, 4 * MIB as u64),
             rotation: state.commits as usize,
             run: None,
@@ -57,7 +103,7 @@ impl<'a> Router<'a> {
     #[inline]
     pub(crate) fn by_key(&self, key: &[u8]) -> Target {
         let hash = xxhash_rust::xxh3::xxh3_128(key);
-        Target(self.bounds.partition_point(|last| *last < hash))
+        Target(self.bounds.partition_point(|last| *last < hash), hash as u64)
     }
 
     /// The shard for the next message of a run, or `None` when every shard is full.
@@ -71,7 +117,7 @@ impl<'a> Router<'a> {
 
     #[cold]
     fn start_run(&mut self) -> Option<Target> {
-        let (ids, booked) = &mut *self.bookings.0.lock().unwrap();
+        let (ids, booked) = &mut *self.bookings.runs.lock().unwrap();
         if *ids != self.ids {
             (*ids, *booked) = (self.ids.clone(), vec![0; self.ids.len()]);
         }
@@ -79,9 +125,8 @@ impl<'a> Router<'a> {
             booked[target.0] += self.loads[target.0].bytes - end;
         }
         let slots = (0..ids.len()).map(|slot| (slot + self.rotation) % ids.len());
-        let target = Target(
-            slots.filter(|slot| !self.is_full(Target(*slot))).min_by_key(|slot| booked[*slot])?,
-        );
+        let open = slots.map(|slot| Target(slot, NO_KEY)).filter(|target| !self.is_full(*target));
+        let target = open.min_by_key(|target| booked[target.0])?;
         let used = self.loads[target.0].bytes;
         let length = self.run_bytes.min(self.quota - used);
         booked[target.0] += length;
@@ -93,6 +138,7 @@ impl<'a> Router<'a> {
     #[inline]
     pub(crate) fn take(&mut self, target: Target, size: usize) -> ShardId {
         self.loads[target.0] += Load { rows: 1, bytes: size as u64 };
+        self.votes[target.0].vote(target.1, size as u64);
         self.ids[target.0]
     }
 
@@ -103,10 +149,22 @@ impl<'a> Router<'a> {
 
     /// What each shard took.
     pub(crate) fn finish(self) -> BTreeMap<ShardId, Load> {
-        let (ids, booked) = &mut *self.bookings.0.lock().unwrap();
+        let (ids, booked) = &mut *self.bookings.runs.lock().unwrap();
         if let Some((target, end)) = self.run.filter(|_| *ids == self.ids) {
             booked[target.0] = (booked[target.0] + self.loads[target.0].bytes).saturating_sub(end);
         }
+        self.tally();
         self.ids.iter().copied().zip(self.loads).filter(|(_, load)| load.rows > 0).collect()
+    }
+
+    fn tally(&self) {
+        let mut tallies = self.bookings.tallies.lock().unwrap();
+        for ((id, load), votes) in self.ids.iter().zip(&self.loads).zip(&self.votes) {
+            if load.bytes > 0 {
+                let tally = tallies.entry(*id).or_default();
+                tally.bytes += load.bytes;
+                tally.vote(votes.key, votes.lead);
+            }
+        }
     }
 }

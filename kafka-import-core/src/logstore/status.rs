@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Logstore;
-use super::state::{Counters, Event, EventKind, Load, State};
+use super::state::{Counters, Event, EventKind, Load, Retention, State};
 use crate::{Cursor, Offset, Partition, Result, ShardId};
 
 /// What a store holds and how far its imports have read.
@@ -33,6 +33,12 @@ pub struct Status {
     pub segments: usize,
     /// Their size on disk.
     pub stored_bytes: u64,
+    /// How long logs are kept now, which the disk watermark may have cut.
+    pub retention: Retention,
+    /// The stated capacity in bytes, as far as it has been expanded.
+    pub capacity: Option<u64>,
+    /// Whether imports are paused at capacity or on a full disk.
+    pub paused: bool,
     /// What each shard may take a second; `None` is unlimited.
     pub shard_rate: Option<u64>,
     /// How far shards split by themselves.
@@ -121,6 +127,9 @@ impl State {
             next_cursor: self.next_cursor(),
             segments: self.segments.len(),
             stored_bytes: self.segments.values().map(|segment| segment.size).sum(),
+            retention: self.space.retention(),
+            capacity: self.space.capacity(),
+            paused: self.space.paused || self.is_at_capacity(),
             shard_rate: self.settings.shard_rate,
             max_shards: self.settings.max_shards,
             shards: self.shard_status(),

@@ -12,20 +12,23 @@ use tokio::time::Instant;
 use super::LogstoreConfig;
 use super::committer::{self, Activity, Commit, Lane, Request};
 use super::delta::Log;
+use super::disk::Disk;
 use super::location::Location;
 use super::route::{Bookings, Router};
 use super::segment::Catalog;
-use super::state::{Event, Refusal, Settings, Shards, State, Table};
+use super::state::{Event, Hold, Refusal, Settings, Shards, State, Table};
 use crate::clock::{self, Backoff};
 use crate::{Error, Result};
 
 /// How long an empty next slot is believed before the log is listed again.
 const LISTING_LIFE: Duration = Duration::from_secs(1);
+/// How often a full disk is looked at again.
+const DISK_POLL: Duration = Duration::from_millis(500);
 
 /// An open logstore. Clones share what is known of it, and one committer.
 #[derive(Clone)]
 pub struct Logstore {
-    shared: Arc<Shared>,
+    pub(super) shared: Arc<Shared>,
     committer: Arc<OnceCell<mpsc::UnboundedSender<Request>>>,
 }
 
@@ -38,7 +41,11 @@ pub(super) struct Shared {
     pub activity: Mutex<Activity>,
     /// How many requests are waiting out an outage.
     waiting: AtomicUsize,
-    bookings: Bookings,
+    pub bookings: Bookings,
+    /// When an upload last found the disk full.
+    disk_full: Mutex<Option<Instant>>,
+    #[cfg(test)]
+    pub pretend_disk: Mutex<Option<Disk>>,
     /// When the log was last listed. Held while it is read, so that readers share one request.
     listed: tokio::sync::Mutex<Option<Instant>>,
 }
@@ -46,6 +53,15 @@ pub(super) struct Shared {
 impl Shared {
     pub(super) fn state(&self) -> State {
         self.state.borrow().clone()
+    }
+
+    /// The disk under the store, if that is local.
+    pub(super) fn disk(&self) -> Option<Disk> {
+        #[cfg(test)]
+        if let Some(disk) = *self.pretend_disk.lock().unwrap() {
+            return Some(disk);
+        }
+        Disk::under(self.log.folder.as_deref()?)
     }
 
     /// Makes a confirmed state known, unless a newer one is.
@@ -167,6 +183,9 @@ impl Logstore {
             activity: Mutex::default(),
             waiting: AtomicUsize::default(),
             bookings: Bookings::default(),
+            disk_full: Mutex::default(),
+            #[cfg(test)]
+            pretend_disk: Mutex::default(),
             listed: tokio::sync::Mutex::default(),
         };
         Self { shared: Arc::new(shared), committer: Arc::default() }
@@ -183,7 +202,7 @@ impl Logstore {
             }
         }
         let default_flush = Duration::from_secs(if self.folder().is_some() { 1 } else { 5 });
-        let config = config.clone();
+        let (wanted, config) = (config.retention, config.clone());
         let prepare = move |state: &mut State| {
             if state.table.id.is_nil() {
                 let created = jiff::Timestamp::from_millisecond(state.head.time.as_millisecond())
@@ -197,9 +216,18 @@ impl Logstore {
                 flush_millis: config.flush_interval.unwrap_or(default_flush).as_millis() as u64,
                 max_shards: config.max_shards(),
             });
+            state.configure(&config.limits());
             Ok(())
         };
-        while !matches!(self.commit(prepare.clone()).await?, Commit::Won(_)) {}
+        while !matches!(self.commit_aloud(prepare.clone()).await?, Commit::Won(_)) {}
+        let stored = self.state().space.limits.retention;
+        if stored > wanted {
+            tracing::warn!(
+                "{name}: retention stays at {stored}, as it was lengthened from this configuration's {wanted}; \
+                 update the configuration, or shorten it with `kimport maintain {name} --retention '{wanted}'`",
+                name = self.name()
+            );
+        }
         Ok(())
     }
 
@@ -221,9 +249,11 @@ impl Logstore {
     {
         loop {
             let state = self.refresh().await?;
-            let cutoff = state.head.cutoff;
+            let lists =
+                |state: &State| (state.events.pages.clone(), state.rejects.files.pages.clone());
+            let before = lists(&state);
             match read(state).await {
-                Err(_) if self.refresh().await?.head.cutoff != cutoff => {}
+                Err(_) if lists(&self.refresh().await?) != before => {}
                 result => return result.map_err(|error| error.about(self.name())),
             }
         }
@@ -253,7 +283,11 @@ impl Logstore {
     }
 
     pub(crate) fn activity(&self) -> Activity {
-        self.shared.activity.lock().unwrap().clone()
+        let mut activity = self.shared.activity.lock().unwrap().clone();
+        if self.shared.disk_full.lock().unwrap().is_some_and(|at| at.elapsed() < DISK_POLL * 2) {
+            activity.hold = Some(Hold::DiskFull);
+        }
+        activity
     }
 
     /// Reads what others have committed.
@@ -266,8 +300,12 @@ impl Logstore {
         Duration::from_millis(if self.folder().is_some() { 50 } else { 500 })
     }
 
-    /// Uploads a segment or a reject file, waiting out any outage, and returns its path.
+    /// Uploads a segment or a reject file, waiting out any outage or full disk, and returns its path.
     pub(crate) async fn upload(&self, area: Area, file: PutPayload) -> Result<String> {
+        while self.shared.disk().is_some_and(|disk| disk.room() == 0) {
+            *self.shared.disk_full.lock().unwrap() = Some(Instant::now());
+            tokio::time::sleep(DISK_POLL).await;
+        }
         let folder = match area {
             Area::Data => format!("data/{}", clock::now().strftime("%F")),
             Area::Rejects => "_rejects".into(),

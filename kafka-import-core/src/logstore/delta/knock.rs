@@ -28,7 +28,7 @@ impl Knock {
         Self { commits, millis: pause.as_millis() as u64 + 1 }
     }
 
-    pub(super) fn parse(name: &str) -> Option<Self> {
+    pub(crate) fn parse(name: &str) -> Option<Self> {
         let (commits, millis) = name.strip_prefix(PREFIX)?.split_once('.')?;
         Some(Self { commits: commits.parse().ok()?, millis: millis.parse().ok()? })
     }

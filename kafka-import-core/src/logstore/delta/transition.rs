@@ -114,6 +114,7 @@ fn apply_files(state: &mut State, actions: &[Action]) -> Result<()> {
         {
             state.segments.remove(first);
         }
+        state.forget_removed(state.head.time);
     }
     for action in actions {
         if let Some(metadata) = &action.meta_data {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Counters, Hold, Refusal, RejectEntry, RejectFile, Segment, State, Stored, Upload};
+use super::{Counters, Hold, Refusal, RejectFile, Segment, State, Stored, Upload};
 use crate::logstore::segment::MAX_COLUMNS;
 use crate::model::Position;
 use crate::{Error, Offset, Partition};
@@ -36,10 +36,13 @@ impl Append {
         for advance in &self.advances {
             advance.apply(&self.import, state)?;
         }
+        if self.segment.is_some() || self.rejects.is_some() {
+            state.check_capacity()?;
+        }
         if let Some(file) = &self.rejects {
             state.check_upload(&file.path)?;
             let file = RejectFile { time: state.head.time, ..file.clone() };
-            Arc::make_mut(&mut state.rejects).files.push(RejectEntry::Added(file));
+            Arc::make_mut(&mut state.rejects).add(file);
         }
         if let Some(upload) = &self.segment {
             state.add_segment(upload)?;

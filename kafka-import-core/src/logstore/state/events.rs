@@ -5,7 +5,8 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Offset, Partition};
+use super::Retention;
+use crate::{Offset, Partition, ShardId, Size};
 
 /// Something that happened to a store, kept for as long as the store is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,11 +29,63 @@ pub enum EventKind {
     Truncated { import: String, partition: Partition, from: Offset, to: Offset },
     /// The topic was deleted and made again; the new one is read from its start.
     Recreated { import: String, topic: String },
+    /// A shard was split, by hand or because its rate held an import back.
+    Split { shard: ShardId, children: [ShardId; 2], automatic: bool },
+    /// Two shards were merged.
+    Merged { shards: [ShardId; 2], child: ShardId },
+    /// The retention setting changed.
+    RetentionSet { from: Retention, to: Retention },
+    /// The shrink policy cut retention.
+    RetentionCut { from: Retention, to: Retention },
+    /// Space returned, and the shrink policy gave retention back.
+    RetentionRestored { from: Retention, to: Retention },
+    /// The expand policy raised capacity, in bytes.
+    Expanded { from: u64, to: u64 },
+    /// The command that was to raise capacity failed.
+    ExpandFailed { to: u64, cause: String },
+    /// Imports paused at this capacity, or without one because the disk is full.
+    Paused { capacity: Option<u64> },
+    /// There is room again.
+    Resumed,
 }
 
 impl fmt::Display for EventKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Split { shard, children: [low, high], automatic } => {
+                let why = if *automatic { ", as its rate held an import back" } else { "" };
+                write!(f, "shard {shard} was split into {low} and {high}{why}")
+            }
+            Self::Merged { shards: [low, high], child } => {
+                write!(f, "shards {low} and {high} were merged into {child}")
+            }
+            Self::RetentionSet { from, to } => {
+                let how = if to < from { "shortened" } else { "lengthened" };
+                write!(f, "retention was {how} from {from} to {to}")
+            }
+            Self::RetentionCut { from, to } => {
+                write!(f, "retention was cut from {from} to {to} at the disk watermark")
+            }
+            Self::RetentionRestored { from, to } => {
+                write!(f, "retention went back from {from} to {to}, as space has returned")
+            }
+            Self::Expanded { from, to } => {
+                write!(f, "capacity was raised from {} to {}", Size(*from), Size(*to))
+            }
+            Self::ExpandFailed { to, cause } => {
+                write!(f, "capacity was not raised to {}: expand_command {cause}", Size(*to))
+            }
+            Self::Paused { capacity: Some(capacity) } => {
+                write!(
+                    f,
+                    "imports are paused at the capacity of {}; raise `capacity` or shorten `retention`",
+                    Size(*capacity)
+                )
+            }
+            Self::Paused { capacity: None } => f.write_str(
+                "imports are paused, as the disk is full; free some space or shorten `retention`",
+            ),
+            Self::Resumed => f.write_str("there is room again, so imports go on"),
             Self::Gap { import, partition, from, to } => write!(
                 f,
                 "{import}: {partition}: Kafka deleted {} records (offsets {from} to {}) before they were read",

@@ -1,11 +1,12 @@
 //! The files that a store's state refers to.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Ledger;
+use super::{Ledger, Refusal, State};
 use crate::logstore::segment::Stats;
 use crate::model::Column;
 use crate::{Cursor, ShardId};
@@ -63,13 +64,40 @@ pub(crate) struct Rejects {
     /// How many files have been withdrawn. Whoever withdraws one checks that this has not moved
     /// since it read the list, so that no file is withdrawn twice.
     pub withdrawn: u64,
+    /// The size of the live files.
+    pub bytes: u64,
+    /// No live file was committed before this.
+    pub oldest: Option<Timestamp>,
+}
+
+impl Rejects {
+    pub(crate) fn add(&mut self, file: RejectFile) {
+        self.bytes += file.size;
+        self.oldest = Some(self.oldest.map_or(file.time, |oldest| oldest.min(file.time)));
+        self.files.push(RejectEntry::Added(file));
+    }
+}
+
+impl State {
+    /// Takes a file off the live list, which was read when `rejects.withdrawn` was `seen`.
+    /// That count goes up by one.
+    pub(crate) fn withdraw_rejects(&mut self, file: &RejectFile, seen: u64) -> Result<(), Refusal> {
+        if self.rejects.withdrawn != seen {
+            return Err(Refusal::Stale("other rejects have been retried or have expired".into()));
+        }
+        let rejects = Arc::make_mut(&mut self.rejects);
+        rejects.withdrawn += 1;
+        rejects.bytes = rejects.bytes.saturating_sub(file.size);
+        rejects.files.push(RejectEntry::Withdrawn(file.path.clone()));
+        Ok(())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum RejectEntry {
     Added(RejectFile),
-    /// The file at this path was retried or has expired.
+    /// The file at this path was retried.
     Withdrawn(String),
 }
 

@@ -60,16 +60,41 @@ impl<T: Clone + Serialize + DeserializeOwned> Ledger<T> {
     /// The same list with its recent entries in a new page, for the commit numbered `version`.
     pub(crate) async fn rolled(&self, objects: &dyn ObjectStore, version: u64) -> Result<Self> {
         let (mut kept, mut length) = (self.pages.len(), self.recent.len());
-        while kept > 0 && self.pages[kept - 1].entries <= length.min(FULL_PAGE) {
+        while kept > 0 && self.pages[kept - 1].entries <= length.min(FULL_PAGE - 1) {
             kept -= 1;
             length += self.pages[kept].entries;
         }
         let entries = self.read_from(kept, objects).await?;
-        let path = upload_path("_kimport", version, "json");
-        let json = serde_json::to_vec(&entries).expect("entries are plain data");
-        objects.put(&path.as_str().into(), json.into()).await?;
         let mut pages = self.pages[..kept].to_vec();
-        pages.push(Page { path, entries: entries.len() });
+        pages.push(Page::write(&entries, objects, version).await?);
         Ok(Self { pages, recent: Vec::new() })
+    }
+
+    /// A new list of `entries`, whose pages are uploads of a writer that has seen `commits`.
+    pub(crate) async fn paged(
+        entries: Vec<T>,
+        objects: &dyn ObjectStore,
+        commits: u64,
+    ) -> Result<Self> {
+        let mut ledger = Self { pages: Vec::new(), recent: entries };
+        if ledger.is_due() {
+            for page in std::mem::take(&mut ledger.recent).chunks(FULL_PAGE) {
+                ledger.pages.push(Page::write(page, objects, commits).await?);
+            }
+        }
+        Ok(ledger)
+    }
+}
+
+impl Page {
+    async fn write<T: Serialize>(
+        entries: &[T],
+        objects: &dyn ObjectStore,
+        commits: u64,
+    ) -> Result<Self> {
+        let path = upload_path("_kimport", commits, "json");
+        let json = serde_json::to_vec(entries).expect("entries are plain data");
+        objects.put(&path.as_str().into(), json.into()).await?;
+        Ok(Self { path, entries: entries.len() })
     }
 }

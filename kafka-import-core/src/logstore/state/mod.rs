@@ -6,6 +6,7 @@ mod files;
 mod imports;
 mod ledger;
 mod shards;
+mod space;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,6 +25,8 @@ pub use self::imports::Counters;
 pub(crate) use self::imports::{ImportState, Stored, TopicKey, TopicState};
 pub(crate) use self::ledger::Ledger;
 pub(crate) use self::shards::{Buckets, Shard, Shards};
+pub use self::space::Retention;
+pub(crate) use self::space::{DAY, Limits, Policy, Space, age};
 use crate::model::Column;
 use crate::{Cursor, Error};
 
@@ -45,6 +48,7 @@ pub(crate) struct State {
     pub removed: OrdMap<String, Timestamp>,
     pub head: Arc<Head>,
     pub settings: Arc<Settings>,
+    pub space: Arc<Space>,
     pub shards: Arc<Shards>,
     pub buckets: Arc<Buckets>,
     pub rejects: Arc<Rejects>,
@@ -109,6 +113,10 @@ pub(crate) enum Refusal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Hold {
     ShardRate,
+    /// The store holds as much as its `capacity` allows.
+    Capacity,
+    /// The disk under a local store is full.
+    DiskFull,
 }
 
 impl From<Error> for Refusal {

@@ -1,0 +1,229 @@
+//! How long a store keeps its logs and how much it may hold.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{EventKind, Hold, Refusal, Segment, State};
+use crate::{Error, Result, parse_duration, units};
+
+pub(crate) const DAY: Duration = Duration::from_secs(86_400);
+/// How many outgrown retentions are remembered.
+const OUTGROWN: usize = 16;
+
+/// How long logs are kept after their commit, written `"30d"` or `"forever"`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Retention {
+    /// For this long.
+    For(Duration),
+    /// Nothing is deleted.
+    #[default]
+    Forever,
+}
+
+impl Retention {
+    pub(crate) fn duration(self) -> Option<Duration> {
+        match self {
+            Self::For(duration) => Some(duration),
+            Self::Forever => None,
+        }
+    }
+
+    pub(crate) fn has_expired(self, committed: Timestamp, now: Timestamp) -> bool {
+        Self::For(age(committed, now)) > self
+    }
+
+    pub(crate) fn check(self) -> Result<()> {
+        if (Self::For(Duration::from_secs(1))..=Self::For(DAY * 365_000)).contains(&self)
+            || self == Self::Forever
+        {
+            return Ok(());
+        }
+        Err(Error::config("must be from \"1s\" to \"365000d\", or \"forever\""))
+    }
+}
+
+impl FromStr for Retention {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if text.trim().eq_ignore_ascii_case("forever") {
+            return Ok(Self::Forever);
+        }
+        parse_duration(text).map(Self::For).map_err(|_| {
+            Error::config(format!(
+                "\"{text}\" is not a retention; write it like \"12h\", \"30d\" or \"forever\""
+            ))
+        })
+    }
+}
+
+impl fmt::Display for Retention {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self::For(duration) = self else { return f.write_str("forever") };
+        let days = duration.as_secs() / DAY.as_secs();
+        let rest = SignedDuration::new(
+            (duration.as_secs() % DAY.as_secs()) as i64,
+            duration.subsec_nanos() as i32,
+        );
+        match (days, rest.is_zero()) {
+            (0, _) => write!(f, "{rest:#}"),
+            (_, true) => write!(f, "{days}d"),
+            (_, false) => write!(f, "{days}d {rest:#}"),
+        }
+    }
+}
+
+impl Serialize for Retention {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Retention {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        units::parsed(from, str::parse)
+    }
+}
+
+/// How long before `now` a moment was; zero if it is still to come.
+pub(crate) fn age(moment: Timestamp, now: Timestamp) -> Duration {
+    now.duration_since(moment).try_into().unwrap_or_default()
+}
+
+/// The settings of upkeep, as the last configuration gave them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Limits {
+    pub retention: Retention,
+    pub grace_millis: u64,
+    pub capacity: Option<u64>,
+    pub policy: Policy,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            retention: Retention::Forever,
+            grace_millis: 3_600_000,
+            capacity: None,
+            policy: Policy::Off,
+        }
+    }
+}
+
+/// What is done at the disk watermark. A command is never stored, so a store cannot make one run.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Policy {
+    Off,
+    Shrink { floor: Retention },
+    Expand { max: u64, step: u64 },
+}
+
+/// The limits, and what upkeep has made of them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Space {
+    pub limits: Limits,
+    /// Retentions that the store has been lengthened from: a configuration with one is an old one.
+    pub outgrown: Vec<Retention>,
+    /// What the shrink policy has cut retention to.
+    pub cut: Retention,
+    /// What the expand policy has raised capacity to.
+    pub expanded: u64,
+    /// When a process began to run the expand command, so that no other does meanwhile.
+    pub expanding: Option<Timestamp>,
+    /// Whether the last word in the events is that imports are paused.
+    pub paused: bool,
+}
+
+impl Space {
+    /// The retention in force.
+    pub(crate) fn retention(&self) -> Retention {
+        self.limits.retention.min(self.cut)
+    }
+
+    /// The capacity in force, if one is stated.
+    pub(crate) fn capacity(&self) -> Option<u64> {
+        self.limits.capacity.map(|stated| stated.max(self.expanded))
+    }
+
+    pub(crate) fn grace(&self) -> Duration {
+        Duration::from_millis(self.limits.grace_millis)
+    }
+}
+
+impl State {
+    /// Takes a configuration's limits, but not a shorter retention that the store has outgrown.
+    pub(crate) fn configure(&mut self, limits: &Limits) {
+        let (wanted, stored) = (limits.retention, self.space.limits.retention);
+        let space = Arc::make_mut(&mut self.space);
+        space.limits = Limits { retention: stored, ..limits.clone() };
+        (space.cut, space.expanded) = match limits.policy {
+            Policy::Off => (Retention::Forever, 0),
+            Policy::Shrink { floor } => (space.cut.max(floor), 0),
+            Policy::Expand { max, .. } => (Retention::Forever, space.expanded.min(max)),
+        };
+        if self.commits == 0 {
+            space.limits.retention = wanted;
+        } else if wanted > stored || !space.outgrown.contains(&wanted) {
+            self.set_retention(wanted);
+        }
+    }
+
+    pub(crate) fn set_retention(&mut self, to: Retention) {
+        let from = self.space.limits.retention;
+        if to == from {
+            return;
+        }
+        let space = Arc::make_mut(&mut self.space);
+        space.limits.retention = to;
+        space.outgrown.retain(|old| *old != to);
+        if to > from {
+            space.outgrown.push(from);
+            space.outgrown.drain(..space.outgrown.len().saturating_sub(OUTGROWN));
+        }
+        self.record(EventKind::RetentionSet { from, to });
+    }
+
+    /// The size of the live segments and reject files, which is what capacity limits.
+    pub(crate) fn held_bytes(&self) -> u64 {
+        self.segments.values().map(|segment| segment.size).sum::<u64>() + self.rejects.bytes
+    }
+
+    pub(crate) fn is_at_capacity(&self) -> bool {
+        self.space.capacity().is_some_and(|capacity| self.held_bytes() >= capacity)
+    }
+
+    /// Holds back a change that adds files. The last one let in may overshoot, so that none is too large ever to fit.
+    pub(crate) fn check_capacity(&self) -> Result<(), Refusal> {
+        if self.is_at_capacity() {
+            return Err(Refusal::Early(Duration::from_secs(1), Hold::Capacity));
+        }
+        Ok(())
+    }
+
+    /// The oldest segments, as far as `retention` has run out on them.
+    pub(crate) fn expired(&self, retention: Retention) -> impl Iterator<Item = &Arc<Segment>> {
+        self.segments
+            .values()
+            .take_while(move |old| retention.has_expired(old.newest, self.head.time))
+    }
+
+    pub(crate) fn remove_segment(&mut self, segment: &Segment) {
+        self.segments.remove(&segment.first);
+        self.removed.insert(segment.path.clone(), self.head.time);
+    }
+
+    /// Drops the tombstones whose grace is over. Their files then count as never committed.
+    pub(crate) fn forget_removed(&mut self, now: Timestamp) {
+        let grace = self.space.grace();
+        for (path, _) in self.removed.clone().iter().filter(|(_, at)| age(**at, now) > grace) {
+            self.removed.remove(path);
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Lists and deletes a store's files, on local disk the half-written ones too.
+
+use std::path::Path;
+use std::time::SystemTime;
+use std::{fs, io};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+
+use crate::logstore::Logstore;
+use crate::logstore::state::State;
+use crate::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub(super) struct File {
+    pub path: String,
+    pub size: u64,
+    pub written: Timestamp,
+}
+
+impl File {
+    /// The path that it has or was to have, and whether it is a `name#N` that was never renamed.
+    pub(super) fn target(&self) -> (&str, bool) {
+        match self.path.rsplit_once('#') {
+            Some((target, number)) if number.parse::<u32>().is_ok() => (target, true),
+            _ => (&self.path, false),
+        }
+    }
+}
+
+impl Logstore {
+    /// The files under `folder`, at least down to its subfolders.
+    pub(super) async fn list(&self, folder: &'static str) -> Result<Vec<File>> {
+        if self.folder().is_some() {
+            return self.on_disk(move |root| walk(root, folder, true)).await;
+        }
+        let files = self.objects().list(Some(&folder.into())).map_ok(|file| File {
+            path: file.location.into(),
+            size: file.size,
+            written: Timestamp::from_microsecond(file.last_modified.timestamp_micros())
+                .unwrap_or(Timestamp::MAX),
+        });
+        files.try_collect().await.map_err(|error| Error::from(error).about(self.name()))
+    }
+
+    /// Deletes those of `files` that are still there.
+    pub(super) async fn delete(&self, files: &[File]) -> Result<()> {
+        let paths: Vec<_> = files.iter().map(|file| file.path.clone()).collect();
+        if paths.is_empty() {
+            return Ok(());
+        }
+        if self.folder().is_some() {
+            return self
+                .on_disk(move |root| paths.iter().try_for_each(|path| remove(root, path)))
+                .await;
+        }
+        let mut deleted =
+            self.objects().delete_stream(stream::iter(paths).map(|path| Ok(path.into())).boxed());
+        while let Some(result) = deleted.next().await {
+            match result {
+                Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
+                Err(error) => return Err(Error::from(error).about(self.name())),
+            }
+        }
+        Ok(())
+    }
+
+    /// The size of the live segments, and of those that are waiting to be deleted.
+    pub(super) async fn segment_bytes_on_disk(&self, state: &State) -> Result<u64> {
+        let live: u64 = state.segments.values().map(|segment| segment.size).sum();
+        if self.folder().is_none() {
+            return Ok(live);
+        }
+        let removed = state.removed.clone();
+        let sum = move |root: &Path| {
+            let files = removed.keys().filter_map(|path| fs::metadata(root.join(path)).ok());
+            Ok(live + files.map(|file| file.len()).sum::<u64>())
+        };
+        self.on_disk(sum).await
+    }
+
+    async fn on_disk<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let root = self.folder().expect("the caller has checked").to_owned();
+        let result = tokio::task::spawn_blocking(move || work(&root)).await;
+        result.map_err(Error::failed)?.map_err(|error| Error::failed(error).about(self.name()))
+    }
+}
+
+/// Other processes delete files too.
+fn unless_gone<T>(result: io::Result<T>, path: &str) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(io::Error::new(error.kind(), format!("{path}: {error}"))),
+        Ok(value) => Ok(Some(value)),
+    }
+}
+
+fn walk(root: &Path, folder: &str, descend: bool) -> io::Result<Vec<File>> {
+    let mut files = Vec::new();
+    for entry in unless_gone(fs::read_dir(root.join(folder)), folder)?.into_iter().flatten() {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let path = format!("{folder}/{name}");
+        let Some(metadata) = unless_gone(entry.metadata(), &path)? else { continue };
+        if metadata.is_file() {
+            let since =
+                metadata.modified()?.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+            let written = Timestamp::UNIX_EPOCH.checked_add(since).unwrap_or(Timestamp::MAX);
+            files.push(File { path, size: metadata.len(), written });
+        } else if descend && metadata.is_dir() && is_day(&name) {
+            files.extend(walk(root, &path, false)?);
+        }
+    }
+    Ok(files)
+}
+
+pub(super) fn is_day(name: &str) -> bool {
+    name.len() == 10 && name.parse::<jiff::civil::Date>().is_ok()
+}
+
+fn remove(root: &Path, path: &str) -> io::Result<()> {
+    unless_gone(fs::remove_file(root.join(path)), path)?;
+    if let Some((day, _)) = path.rsplit_once('/').filter(|(folder, _)| folder.starts_with("data/"))
+    {
+        // This fails until the day's last file has gone. A writer makes the folder again if need be.
+        let _ = fs::remove_dir(root.join(day));
+    }
+    Ok(())
+}
