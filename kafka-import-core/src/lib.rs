@@ -23,4 +23,5 @@ pub use logstore::{
 };
 pub use logstore::{Maintained, Retention, Watermark};
 pub use model::{ColumnType, Cursor, Offset, Partition, ShardId};
+pub use replay::{CaptureOptions, Captured, CapturedPartition, capture};
 pub use units::{Rate, Secret, Size, parse_duration};

@@ -10,6 +10,8 @@ use super::{NODE, segment};
 use crate::error::{Error, Result};
 use crate::model::Offset;
 
+/// The file in which a broker notes where logs start, if not at their first file's offset.
+pub(super) const START_OFFSETS: &str = "log-start-offset-checkpoint";
 const LAYOUT: &str = "<topic>-<partition>/<base offset>.log";
 const MAX_PARTITIONS: usize = 100_000;
 
@@ -57,7 +59,7 @@ pub(super) fn read(dir: &Path) -> Result<BTreeMap<String, Topic>> {
 
 /// Records that were deleted on request stay in their files; only a checkpoint says they are gone.
 fn apply_deletions(dir: &Path, topics: &mut BTreeMap<String, Topic>) -> Result<()> {
-    let path = dir.join("log-start-offset-checkpoint");
+    let path = dir.join(START_OFFSETS);
     let text = match fs::read_to_string(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         read => read.map_err(|error| unreadable(&path, &error))?,

@@ -1,11 +1,13 @@
 //! A small broker that serves Kafka log folders over the real wire protocol, so that a replay takes
 //! the same path as any other import.
 
+mod capture;
 mod cluster;
 mod fetch;
 mod folder;
 mod log;
 mod offsets;
+mod recording;
 mod segment;
 #[cfg(test)]
 pub(crate) mod testing;
@@ -17,19 +19,18 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, DuplexStream};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
+pub use self::capture::{CaptureOptions, Captured, CapturedPartition, capture};
 use self::cluster::{Cluster, Node, State};
 use crate::error::Result;
+use crate::kafka::Dial;
 
 /// The same for every folder, so that an import goes on after its folder is moved or captured again.
 const CLUSTER_ID: &str = "kimport-replay";
 const NODE: i32 = 1;
 /// How many bytes an in-process connection holds.
 const PIPE: usize = 256 << 10;
-
-/// Opens an in-process connection to a `host:port`.
-type Dial = Arc<dyn Fn(&str) -> io::Result<DuplexStream> + Send + Sync>;
 
 /// Serves one folder of partition logs.
 #[derive(Clone)]

@@ -15,11 +15,12 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::{Batch, Call, Response};
+use crate::kafka::Dial;
 use crate::kafka::batch::Frame;
 use crate::model::Offset;
+use crate::replay::PIPE;
 use crate::replay::cluster::{Cluster, Node, Replica, State};
 use crate::replay::log::{Log, Source};
-use crate::replay::{Dial, PIPE};
 
 const BOOTSTRAP: &str = "bootstrap:9092";
 

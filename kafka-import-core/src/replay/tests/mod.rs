@@ -1,3 +1,4 @@
+mod capture;
 mod fixtures;
 mod folders;
 mod protocol;

@@ -1,0 +1,192 @@
+//! Records topics' batches, as the brokers send them, into a replay folder.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::cluster::is_internal;
+use super::recording::Recording;
+use crate::budget::Budget;
+use crate::error::{Error, Result, suggestion};
+use crate::kafka::{
+    Assignment, At, Client, ConnectionConfig, Consumer, ConsumerOptions, Event, Move,
+};
+use crate::model::{Offset, Partition, Position};
+use crate::units::{MIB, Size};
+
+/// How long an outage may keep every remaining partition from advancing.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Which part of each partition [`capture`] records. The default is all of it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CaptureOptions {
+    /// Start at the first message with this timestamp or a later one.
+    pub start: Option<Timestamp>,
+    /// Stop each partition after the batch that brings it to this size, as compressed.
+    pub max_partition_size: Option<Size>,
+}
+
+/// What [`capture`] recorded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Captured {
+    /// Every partition of the topics, in order.
+    pub partitions: Vec<CapturedPartition>,
+}
+
+/// What [`capture`] recorded of one partition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CapturedPartition {
+    /// The topic, and the partition's number in it.
+    pub partition: Partition,
+    /// The offsets covered, with those of transaction markers and of compacted records.
+    pub offsets: std::ops::Range<Offset>,
+    /// The size of its log file.
+    pub bytes: u64,
+    /// Whether the size limit ended it early.
+    pub limited: bool,
+}
+
+impl Captured {
+    /// The size of all the log files.
+    pub fn bytes(&self) -> u64 {
+        self.partitions.iter().map(|partition| partition.bytes).sum()
+    }
+}
+
+/// Records what `topics` hold now into `dir`, for an import to replay.
+///
+/// Batches are copied as they are, with aborted transactions and markers, so a replay gives the
+/// same logs as an import from the brokers. `dir` must be missing or empty. If the capture fails,
+/// or its future is dropped, `dir` is left as it was.
+pub async fn capture(
+    connection: &ConnectionConfig,
+    topics: &[String],
+    dir: &Path,
+    options: CaptureOptions,
+) -> Result<Captured> {
+    check(topics, options)?;
+    let recording = Recording::begin(dir, options.max_partition_size).await?;
+    record(Client::connect(connection, "NAME").await?, topics, recording, options.start).await
+}
+
+fn check(topics: &[String], options: CaptureOptions) -> Result<()> {
+    if topics.is_empty() {
+        return Err(Error::config("name at least one topic to capture"));
+    }
+    if let Some(topic) = topics.iter().find(|topic| is_internal(topic)) {
+        return Err(Error::config(format_args!(
+            "topic \"{topic}\" holds Kafka's own state, which a replay does not serve; leave it out"
+        )));
+    }
+    if options.max_partition_size == Some(Size(0)) {
+        return Err(Error::config("a size limit of 0 captures nothing; raise it or leave it out"));
+    }
+    Ok(())
+}
+
+pub(super) async fn record(
+    client: Client,
+    topics: &[String],
+    mut recording: Recording,
+    start: Option<Timestamp>,
+) -> Result<Captured> {
+    let mut pending = plan(&client, topics, start).await?;
+    let starts = pending.values().map(|it| (it.partition.clone(), it.position.offset)).collect();
+    recording = recording.start(starts).await?;
+    pending.retain(|_, it| Some(it.position.offset) < it.until);
+    let options = ConsumerOptions {
+        // A transaction that begins before the stable offset may end after it. With all that the
+        // brokers have, the replay finds the same stable offset and the same outcomes.
+        read_committed: false,
+        budget: Budget::new(64 * MIB),
+        fetch_bytes: 8 * MIB,
+        bandwidth: None,
+    };
+    let mut consumer = Consumer::new(client, options);
+    consumer.assign(pending.values().cloned().collect());
+    while !pending.is_empty() {
+        match next(&mut consumer).await? {
+            Event::Spans(spans) => {
+                let advanced: Vec<_> = spans.iter().map(|span| span.partition.clone()).collect();
+                recording = recording.append(spans).await?;
+                for partition in advanced {
+                    let until = pending.get(&partition).and_then(|it| it.until);
+                    if until.is_some_and(|until| recording.has_reached(&partition, until)) {
+                        pending.remove(&partition);
+                        consumer.revoke(&[partition]);
+                    }
+                }
+            }
+            Event::Moved { partition, cause: Move::Gap { start }, .. } => {
+                let Some(mut assignment) = pending.remove(&partition) else { continue };
+                tracing::warn!(
+                    "{partition}: retention overtook the capture, which now starts at {start}"
+                );
+                recording = recording.start(vec![(partition.clone(), start)]).await?;
+                if Some(start) < assignment.until {
+                    assignment.position.offset = start;
+                    consumer.assign(vec![assignment.clone()]);
+                    pending.insert(partition, assignment);
+                }
+            }
+            Event::Moved { partition, at, .. } => {
+                return Err(Error::failed(format_args!(
+                    "{partition}: the log was truncated or made anew near offset {at} during the capture; capture again"
+                )));
+            }
+        }
+    }
+    recording.finish().await
+}
+
+async fn next(consumer: &mut Consumer) -> Result<Event> {
+    loop {
+        if let Ok(event) = tokio::time::timeout(PATIENCE, consumer.next()).await {
+            return event;
+        }
+        if let Some(outage) = consumer.watermarks().outage() {
+            return Err(Error::unavailable(outage).about("the capture gave up after 30 seconds"));
+        }
+    }
+}
+
+/// The offsets to record of every partition.
+async fn plan(
+    client: &Client,
+    topics: &[String],
+    start: Option<Timestamp>,
+) -> Result<BTreeMap<Partition, Assignment>> {
+    let found = client.topics(Some(topics)).await?.topics;
+    if let Some(missing) = topics.iter().find(|name| !found.contains_key(name.as_str())) {
+        let all = client.topics(None).await?.topics;
+        let hint = suggestion(missing, all.keys().map(|name| &**name));
+        return Err(Error::config(format_args!("topic \"{missing}\" does not exist{hint}")));
+    }
+    let partitions: Vec<_> = found
+        .iter()
+        .flat_map(|(name, topic)| {
+            (0..topic.partitions).map(|index| Partition { topic: name.clone(), index })
+        })
+        .collect();
+    let starts = client.offsets(&partitions, start.map_or(At::Earliest, At::Time)).await?;
+    let ends = client.offsets(&partitions, At::End).await?;
+    let assignments = partitions.into_iter().map(|partition| {
+        let (Some(&offset), Some(&end)) = (starts.get(&partition), ends.get(&partition)) else {
+            return Err(Error::unavailable(format_args!(
+                "{partition}: no broker leads it; capture again when one does"
+            )));
+        };
+        let assignment = Assignment {
+            partition: partition.clone(),
+            topic_id: found[&partition.topic].id,
+            position: Position { offset, ..Position::default() },
+            until: Some(end),
+        };
+        Ok((partition, assignment))
+    });
+    assignments.collect()
+}
