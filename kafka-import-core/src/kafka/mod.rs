@@ -8,6 +8,8 @@ mod group;
 mod metadata;
 mod net;
 mod offsets;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use client::Client;
 pub use config::{ConnectionConfig, SaslConfig, SaslMechanism, TlsConfig};

@@ -139,6 +139,10 @@ impl Cursor {
         self.following || metadata.leaders.get(&self.partition) != self.leader.as_ref()
     }
 
+    pub(super) fn is_anonymous(&self) -> bool {
+        self.topic_id.is_none()
+    }
+
     fn epoch(&self) -> Option<i32> {
         self.leader.as_ref()?.epoch.filter(|_| self.fencings < FENCINGS)
     }
@@ -150,9 +154,10 @@ impl Cursor {
         }
         let (offset, doubt) = (self.position.offset, self.doubt.take());
         let recreated = Step::Moved(Move::Recreated { topic_id: None });
-        let anonymous = self.topic_id.is_none();
+        let anonymous = self.is_anonymous();
+        let cut_by_election = !self.vanished && self.epoch() != self.position.epoch;
         match (finding.epoch_end, finding.start, finding.end) {
-            (Some(end), ..) if end < offset && anonymous && self.vanished => return recreated,
+            (Some(end), ..) if end < offset && anonymous && !cut_by_election => return recreated,
             (Some(end), ..) if end < offset => return Step::Moved(Move::Truncated { resume: end }),
             // Nothing tells a cut log from a new one here, and only starting over loses nothing.
             (.., Some(end)) if end < offset && anonymous => return recreated,

@@ -68,6 +68,10 @@ pub(super) async fn inspect(
             match (offset, query) {
                 (Ok(end), Query::At(At::End)) => finding.end = Some(end),
                 (Ok(start), _) => finding.start = Some(start),
+                // A server that does not know the question has no tiers.
+                (Err(error), Query::EarliestLocal) if error.kind() == ErrorKind::Failed => {
+                    finding.start = Some(0)
+                }
                 (Err(error), _) => finding.error = Some(error),
             }
         }

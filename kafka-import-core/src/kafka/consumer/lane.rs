@@ -21,6 +21,8 @@ const SHORT_POLL: Duration = Duration::from_millis(100);
 /// The least time between the long poll's requests, so that a trickle is fetched in useful amounts,
 /// and between any two that a broker answers with nothing.
 const LINGER: Duration = Duration::from_millis(10);
+/// Long enough for a topic to be deleted, made again and filled.
+const STALL: Duration = Duration::from_secs(5);
 const MAX_THROTTLE: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -127,6 +129,9 @@ impl Lane {
                 }
             }
             state.fetched(outcomes, permit);
+            if sent.elapsed() > STALL {
+                state.stalled(self.link.id);
+            }
         });
         let eager = self.role != Role::Watch && reading.served();
         let earliest = if eager { sent } else { sent + LINGER };

@@ -190,12 +190,9 @@ impl State {
     /// Catches what no error reports: a leader that was cut off and does not know it was replaced.
     pub(super) fn review(&mut self, tickets: Tickets, metadata: Metadata) {
         for (partition, _) in tickets {
-            if let Some(entry) = self.entries.get_mut(&partition)
-                && entry.node.is_some()
-                && entry.cursor.is_misplaced(&metadata)
-            {
-                entry.cursor.following = false;
-                self.take_step(&partition, Step::Wait(None));
+            let entry = self.entries.get(&partition).filter(|entry| entry.node.is_some());
+            if entry.is_some_and(|entry| entry.cursor.is_misplaced(&metadata)) {
+                self.relocate(&partition);
             }
         }
         let used: HashSet<_> = self.entries.values().filter_map(|entry| entry.node).collect();
@@ -221,6 +218,24 @@ impl State {
     pub(super) fn node_failed(&mut self, id: NodeId, error: &Error) {
         self.nodes.remove(&id);
         self.postpone(self.placed(Some(id)), error);
+    }
+
+    /// Nobody has been looking, so a topic without an id may have been replaced unseen.
+    pub(super) fn stalled(&mut self, id: NodeId) {
+        for (partition, _) in self.placed(Some(id)) {
+            if self.entries[&partition].cursor.is_anonymous() {
+                self.relocate(&partition);
+            }
+        }
+    }
+
+    fn relocate(&mut self, partition: &Partition) {
+        // It is not that a replica has failed.
+        self.entries
+            .get_mut(partition)
+            .into_iter()
+            .for_each(|entry| entry.cursor.following = false);
+        self.take_step(partition, Step::Wait(None));
     }
 
     /// Takes enough of a node's backlog to fill a response, and says whether all of it has a known end.
