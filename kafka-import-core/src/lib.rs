@@ -12,6 +12,7 @@ mod parse;
 mod replay;
 mod units;
 
+pub use config::{Config, ImportConfig, Isolation, OnGap, Routing, Start};
 pub use error::{Error, ErrorKind, Result};
 pub use kafka::{
     ConnectionConfig, Group, GroupMember, GroupOffset, GroupSummary, SaslConfig, SaslMechanism,
@@ -23,5 +24,9 @@ pub use logstore::{
 };
 pub use logstore::{Maintained, Retention, Watermark};
 pub use model::{ColumnType, Cursor, Offset, Partition, ShardId};
+pub use parse::{
+    ColumnConfig, Condition, Counts, Format, Literal, Mask, OnError, ParseConfig, ParseField,
+    Rename, Rule, Suggestions, TimeConfig, TimeFallback,
+};
 pub use replay::{CaptureOptions, Captured, CapturedPartition, capture};
 pub use units::{Rate, Secret, Size, parse_duration};

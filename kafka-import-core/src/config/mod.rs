@@ -1,1 +1,113 @@
 //! What a user configures, from a TOML file or in code.
+
+mod document;
+mod file;
+mod import;
+mod node;
+mod problem;
+#[cfg(test)]
+pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+pub use import::{ImportConfig, Isolation, OnGap, Routing, Start};
+use problem::{Problem, unknown_name};
+
+use crate::{Error, LogstoreConfig, Result, Size};
+
+const MIN_MEMORY: Size = Size::mib(16);
+
+/// Everything that one process runs.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// One budget for all imports together.
+    pub memory: Size,
+    /// The logstores, by name.
+    pub logstores: BTreeMap<String, LogstoreConfig>,
+    /// The imports, by name. A logstore keeps an import's positions under its name.
+    pub imports: BTreeMap<String, ImportConfig>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { memory: Size::mib(256), logstores: BTreeMap::new(), imports: BTreeMap::new() }
+    }
+}
+
+impl Config {
+    /// Reads and checks a TOML file. Errors name the file, line and key.
+    ///
+    /// `${NAME}` in a string is that environment variable, and paths start at the file's folder.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        document::Document::open(path.as_ref())?.read(file::config)
+    }
+
+    /// Reads only how one import parses: `parse`, `max_log_size` and `key_field`. Variables that
+    /// other settings use need not be set. `import` may be `None` if the file has only one.
+    pub fn load_parsing(path: impl AsRef<Path>, import: Option<&str>) -> Result<ImportConfig> {
+        document::Document::open(path.as_ref())?.read(|root, _| file::parsing(root, import))
+    }
+
+    /// Checks every setting, with no I/O. Errors start with the key they are about.
+    pub fn check(&self) -> Result<()> {
+        self.problems().map_err(Error::config)
+    }
+
+    fn problems(&self) -> Result<(), Problem> {
+        if self.memory < MIN_MEMORY {
+            return Err(Problem::new("must be at least \"16MiB\"").under("memory"));
+        }
+        if self.logstores.is_empty() {
+            return Err(Problem::new(
+                "there is no logstore; add a [logstores.NAME] table with url = \"./logs\"",
+            ));
+        }
+        let mut urls = BTreeMap::new();
+        for (name, store) in &self.logstores {
+            let checked = check_name(name).and_then(|()| store.check()).and_then(|()| {
+                let other = urls.insert(Path::new(&store.url), name);
+                other.map_or(Ok(()), |other| {
+                    Err(Error::config(format!("url: logstore \"{other}\" has it too; keep one")))
+                })
+            });
+            checked.map_err(|error| Problem::new(error).under(name).under("logstores"))?;
+        }
+        for (name, import) in &self.imports {
+            let checked = check_name(name).and_then(|()| import.check());
+            let checked = checked.and_then(|()| self.check_target(import));
+            checked.map_err(|error| Problem::new(error).under(name).under("imports"))?;
+        }
+        Ok(())
+    }
+
+    fn check_target(&self, import: &ImportConfig) -> Result<()> {
+        let names = self.logstores.keys().map(String::as_str);
+        match &import.logstore {
+            Some(name) if !self.logstores.contains_key(name) => {
+                Err(Error::config(unknown_name("logstores", name, names)).about("logstore"))
+            }
+            None if self.logstores.len() > 1 => {
+                Err(Error::config("there are several logstores; name one with logstore = \"NAME\""))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The name of the logstore that `import` writes to, in a checked configuration.
+    pub(crate) fn logstore_of(&self, import: &str) -> &str {
+        let named = self.imports.get(import).and_then(|import| import.logstore.as_ref());
+        named.or(self.logstores.keys().next()).map_or("", String::as_str)
+    }
+}
+
+/// Names end up in consumer groups, URLs and metrics.
+fn check_name(name: &str) -> Result<()> {
+    let fits = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.');
+    if !(1..=128).contains(&name.len()) || !name.chars().all(fits) {
+        return Err(Error::config("a name is 1 to 128 bytes of letters, digits and _ - ."));
+    }
+    Ok(())
+}

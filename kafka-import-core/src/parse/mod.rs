@@ -1,1 +1,74 @@
-//! Turns the bytes of a message into logs.
+//! Turns a message's bytes into logs: formats, rules, times and declared columns.
+//!
+//! A [`Plan`] is compiled once from a [`ParseConfig`]. Each worker runs a [`Parser`] over it and
+//! receives logs and rejects through a [`Sink`]. Nothing here does I/O.
+
+mod columns;
+mod config;
+mod formats;
+mod json;
+mod object;
+mod parser;
+mod path;
+mod plan;
+mod rules;
+mod shapes;
+mod suggest;
+#[cfg(test)]
+mod tests;
+mod time;
+
+pub use config::{
+    ColumnConfig, Condition, Format, Literal, Mask, OnError, ParseConfig, ParseField, Rename, Rule,
+    TimeConfig, TimeFallback,
+};
+pub(crate) use parser::Parser;
+pub(crate) use plan::{Plan, compile_regex};
+pub use suggest::Suggestions;
+
+use crate::model::Parsed;
+
+/// Receives what a message turns into.
+pub(crate) trait Sink {
+    /// `size` is what the log counts for in the shard rate, and `route` the key field's value.
+    fn log(&mut self, item: u32, size: usize, log: &Parsed<'_>, route: Option<&[u8]>);
+
+    /// `item` is `None` for the whole message. `bytes` is `None` for a tombstone, and where remove
+    /// or mask rules could not inspect them; otherwise those rules have been applied.
+    fn reject(
+        &mut self,
+        item: Option<u32>,
+        size: usize,
+        reason: &'static str,
+        detail: &str,
+        bytes: Option<&[u8]>,
+    );
+}
+
+/// How often parsing left something out or fell back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    /// Logs that a rule dropped, and messages that held no log, such as `[]`.
+    pub filtered: u64,
+    /// Messages, or fields under a `parse` rule, that stayed text because they did not parse.
+    pub unparsed: u64,
+    /// Logs whose own time was missing or unreadable.
+    pub bad_times: u64,
+    /// Values that did not fit their declared column.
+    pub misfits: u64,
+}
+
+/// Why a message is not in its format. It never quotes the message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{cause} at byte {at}")]
+pub(crate) struct Unparsable {
+    cause: &'static str,
+    at: usize,
+}
+
+impl Unparsable {
+    #[cold]
+    fn at<T>(at: usize, cause: &'static str) -> Result<T, Self> {
+        Err(Self { cause, at })
+    }
+}

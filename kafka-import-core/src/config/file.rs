@@ -1,0 +1,250 @@
+//! The layout of a configuration file: which key sets what, and the tables that imports share.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::de::{self, DeserializeOwned, Error as _};
+use serde::{Deserialize, Deserializer};
+
+use super::node::{Entries, Node, Value};
+use super::problem::{Problem, unknown_name};
+use super::{Config, ImportConfig};
+use crate::kafka::deserialize_list;
+use crate::{ColumnConfig, ConnectionConfig, LogstoreConfig};
+
+type Result<T> = std::result::Result<T, Problem>;
+
+pub(super) const TOP_KEYS: [&str; 5] = ["memory", "logstores", "imports", "connections", "schemas"];
+
+pub(super) fn config(root: &mut Node, folder: &Path) -> Result<Config> {
+    only(root, &TOP_KEYS)?;
+    resolve(root, None)?;
+    each(root, "connections", |node| ConnectionConfig::deserialize(node))?;
+    each(root, "schemas", |node| BTreeMap::<String, ColumnConfig>::deserialize(node))?;
+    let mut config = Config {
+        logstores: each(root, "logstores", |node| LogstoreConfig::deserialize(node))?,
+        imports: each(root, "imports", import)?,
+        ..Config::default()
+    };
+    set(root, "memory", &mut config.memory)?;
+    config.problems()?;
+    config.logstores.values_mut().for_each(|store| store.resolve_paths(folder));
+    config.imports.values_mut().for_each(|import| import.resolve_paths(folder));
+    Ok(config)
+}
+
+pub(super) fn parsing(root: &mut Node, name: Option<&str>) -> Result<ImportConfig> {
+    only(root, &TOP_KEYS)?;
+    let imports = each(root, "imports", |_| Ok(()))?;
+    let names = imports.keys().map(String::as_str);
+    let name = match (name, &names.clone().collect::<Vec<_>>()[..]) {
+        (Some(name), _) | (None, &[name]) => name,
+        (None, []) => return Err(Problem::custom("there is no [imports.NAME] table")),
+        (None, all) => return Err(Problem::custom(format!("name an import: {}", all.join(", ")))),
+    };
+    resolve(root, Some(name))?;
+    let node = root.get("imports").and_then(|imports| imports.get(name));
+    let node = node.ok_or_else(|| Problem::custom(unknown_name("imports", name, names)))?;
+    let import = import_parsing(node).and_then(|import| {
+        import.plan().map_err(Problem::new)?;
+        Ok(import)
+    });
+    import.map_err(|problem| problem.under(name).under("imports"))
+}
+
+/// Every key of an `[imports.NAME]` table.
+pub(super) fn import_keys() -> Vec<&'static str> {
+    let own = [
+        "logstore",
+        "connection",
+        "replay",
+        "topics",
+        "topic_pattern",
+        "exclude_topics",
+        "start",
+        "isolation",
+        "routing",
+        "key_field",
+        "max_log_size",
+        "bandwidth",
+        "group",
+        "on_gap",
+        "schema",
+    ];
+    [&own, keys_of::<ConnectionConfig>(), keys_of::<crate::ParseConfig>()].concat()
+}
+
+fn import_parsing(node: &Node) -> Result<ImportConfig> {
+    only(node, &import_keys())?;
+    let mut import = ImportConfig { parse: part(node)?, ..ImportConfig::default() };
+    set(node, "key_field", &mut import.key_field)?;
+    set(node, "max_log_size", &mut import.max_log_size)?;
+    Ok(import)
+}
+
+fn import(node: &Node) -> Result<ImportConfig> {
+    let mut import = import_parsing(node)?;
+    import.connection = part(node)?;
+    if let Some(topics) = node.get("topics") {
+        import.topics = deserialize_list(topics).map_err(|problem| problem.under("topics"))?;
+    }
+    set(node, "logstore", &mut import.logstore)?;
+    set(node, "replay", &mut import.replay)?;
+    set(node, "topic_pattern", &mut import.topic_pattern)?;
+    set(node, "exclude_topics", &mut import.exclude_topics)?;
+    set(node, "start", &mut import.start)?;
+    set(node, "isolation", &mut import.isolation)?;
+    set(node, "routing", &mut import.routing)?;
+    set(node, "bandwidth", &mut import.bandwidth)?;
+    set(node, "group", &mut import.group)?;
+    set(node, "on_gap", &mut import.on_gap)?;
+    Ok(import)
+}
+
+/// Copies into each import, or only into the one whose parsing is wanted, the connection and the
+/// schema that it names. The copies keep their places, so a problem points at the shared table.
+fn resolve(root: &mut Node, parsing_of: Option<&str>) -> Result<()> {
+    tables_mut(root, "schemas").for_each(|(_, schema)| spell_out(schema));
+    let shared = root.clone();
+    for (name, import) in tables_mut(root, "imports") {
+        if parsing_of.is_some_and(|wanted| wanted != name) {
+            continue;
+        }
+        let named = |key, section| {
+            let table = named(&shared, import, key, section);
+            table.map_err(|problem| problem.under(key).under(&name).under("imports"))
+        };
+        let connection =
+            if parsing_of.is_none() { named("connection", "connections")? } else { None };
+        let schema = named("schema", "schemas")?;
+        if let Some(connection) = connection {
+            inherit(import, connection);
+        }
+        let Value::Table(entries) = &mut import.value else { continue };
+        match (entries.iter_mut().find(|(key, _)| key == "columns"), schema) {
+            (Some((_, columns)), schema) => {
+                spell_out(columns);
+                schema.into_iter().for_each(|schema| inherit(columns, schema));
+            }
+            (None, schema) => entries.extend(schema.map(|node| ("columns".into(), node.clone()))),
+        }
+    }
+    Ok(())
+}
+
+/// The `[section.NAME]` table that the import's `key` names.
+fn named<'a>(root: &'a Node, import: &Node, key: &str, section: &str) -> Result<Option<&'a Node>> {
+    let Some(name) = import.get(key).map(String::deserialize).transpose()? else { return Ok(None) };
+    let tables = root.get(section).and_then(|tables| tables.entries().ok());
+    let names = tables.into_iter().flatten().map(|(name, _)| name.as_str());
+    let table = root.get(section).and_then(|tables| tables.get(&name));
+    table.map(Some).ok_or_else(|| Problem::custom(unknown_name(section, &name, names)))
+}
+
+/// Gives `table` the keys of `from` that it lacks.
+fn inherit(table: &mut Node, from: &Node) {
+    let missing = from.entries().into_iter().flatten().filter(|(key, _)| table.get(key).is_none());
+    let missing: Entries = missing.cloned().collect();
+    if let Value::Table(entries) = &mut table.value {
+        entries.extend(missing);
+    }
+}
+
+/// Turns each `name = "int32"` into `name = { type = "int32" }`.
+fn spell_out(columns: &mut Node) {
+    for (_, column) in entries_mut(columns) {
+        if matches!(column.value, Value::String(_)) {
+            column.value = Value::Table(vec![("type".into(), column.clone())]);
+        }
+    }
+}
+
+fn entries_mut(node: &mut Node) -> &mut [(String, Node)] {
+    if let Value::Table(entries) = &mut node.value { entries } else { &mut [] }
+}
+
+fn tables_mut<'a>(
+    root: &'a mut Node,
+    section: &str,
+) -> impl Iterator<Item = &'a mut (String, Node)> {
+    let section = entries_mut(root).iter_mut().find(|(key, _)| key == section);
+    section.into_iter().flat_map(|(_, tables)| entries_mut(tables))
+}
+
+/// Reads every `[section.NAME]` table.
+fn each<T>(
+    root: &Node,
+    section: &str,
+    read: impl Fn(&Node) -> Result<T>,
+) -> Result<BTreeMap<String, T>> {
+    let Some(tables) = root.get(section) else { return Ok(BTreeMap::new()) };
+    let unnamed = || Problem::custom(format!("each needs a name; start it with [{section}.NAME]"));
+    let tables = tables.entries().map_err(|_| unnamed().under(section))?;
+    let read = tables.iter().map(|(name, node)| {
+        node.entries().map_err(|_| unnamed().under(section))?;
+        Ok((name.clone(), read(node).map_err(|problem| problem.under(name).under(section))?))
+    });
+    read.collect()
+}
+
+fn only(table: &Node, known: &[&str]) -> Result<()> {
+    match table.entries()?.iter().find(|(key, _)| !known.contains(&key.as_str())) {
+        Some((key, _)) => Err(Problem::unknown_key(known, key).under(key)),
+        None => Ok(()),
+    }
+}
+
+fn set<T: DeserializeOwned>(table: &Node, key: &str, setting: &mut T) -> Result<()> {
+    if let Some(node) = table.get(key) {
+        *setting = T::deserialize(node).map_err(|problem| problem.under(key))?;
+    }
+    Ok(())
+}
+
+/// Reads a struct whose keys stand among others in `table`. Unlike `#[serde(flatten)]`, this keeps
+/// the place of a problem.
+fn part<T: DeserializeOwned>(table: &Node) -> Result<T> {
+    let own = table.entries()?.iter().filter(|(key, _)| keys_of::<T>().contains(&key.as_str()));
+    T::deserialize(&Node { at: table.at, value: Value::Table(own.cloned().collect()) })
+}
+
+/// The keys of a struct, or the choices of an enum, as its derived `Deserialize` names them.
+pub(super) fn keys_of<T: DeserializeOwned>() -> &'static [&'static str] {
+    let mut keys = &[][..];
+    T::deserialize(KeyProbe(&mut keys)).ok();
+    keys
+}
+
+struct KeyProbe<'a>(&'a mut &'static [&'static str]);
+
+impl<'de> Deserializer<'de> for KeyProbe<'_> {
+    type Error = Problem;
+
+    fn deserialize_any<V: de::Visitor<'de>>(self, _: V) -> Result<V::Value> {
+        Err(Problem::custom("only the keys are wanted"))
+    }
+
+    fn deserialize_struct<V: de::Visitor<'de>>(
+        self,
+        _: &'static str,
+        keys: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value> {
+        *self.0 = keys;
+        self.deserialize_any(visitor)
+    }
+
+    fn deserialize_enum<V: de::Visitor<'de>>(
+        self,
+        name: &'static str,
+        choices: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value> {
+        self.deserialize_struct(name, choices, visitor)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
+        unit_struct newtype_struct seq tuple tuple_struct map identifier ignored_any
+    }
+}

@@ -1,0 +1,350 @@
+//! Takes one message through decoding, its format, the rules, its time and its columns.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::formats::Reader;
+use super::json::scan::peek;
+use super::object::{Object, Value, slot};
+use super::rules::{self, Editor, Verdict};
+use super::shapes::Shapes;
+use super::{Counts, OnError, Plan, Sink, Unparsable, path};
+use crate::Size;
+use crate::model::{Body, Kind, Parsed, Text, Typed};
+
+/// No larger message is split into logs, which keeps every position well within a `u32`.
+const MAX_SPLIT: usize = 256 << 20;
+const BOM: &str = "\u{feff}";
+
+pub(crate) struct Parser {
+    plan: Arc<Plan>,
+    work: Work,
+}
+
+/// What a worker reuses from log to log.
+struct Work {
+    reader: Option<Reader>,
+    shapes: Shapes,
+    object: Object,
+    editor: Editor,
+    /// The value at each of the plan's paths.
+    found: Vec<Option<Value>>,
+    declared: Vec<Typed>,
+    counts: Counts,
+}
+
+struct Message<'a> {
+    bytes: &'a [u8],
+    text: &'a str,
+    size: usize,
+    /// `bytes`, if `text` differs from them and no log has carried them yet.
+    raw: Option<&'a [u8]>,
+}
+
+/// The part of a message that makes one log.
+struct Item {
+    /// `None` if it is the whole message.
+    number: Option<u32>,
+    range: Range<usize>,
+    size: usize,
+}
+
+impl Parser {
+    pub(crate) fn new(plan: Arc<Plan>) -> Self {
+        let work = Work {
+            reader: plan.syntax.as_ref().map(|syntax| syntax.reader()),
+            shapes: Shapes::new(),
+            object: Object::default(),
+            editor: Editor::new(&plan.rules),
+            found: vec![None; plan.paths.len()],
+            declared: Vec::new(),
+            counts: Counts::default(),
+        };
+        Self { plan, work }
+    }
+
+    /// Hands the message's logs and rejects to `sink`. `size` counts its key and headers too.
+    ///
+    /// Fails only under `on_error = "stop"`, and then has handed over nothing.
+    #[inline]
+    pub(crate) fn parse(
+        &mut self,
+        value: Option<&[u8]>,
+        size: usize,
+        sink: &mut impl Sink,
+    ) -> Result<(), Unparsable> {
+        if self.plan.plain
+            && size <= self.plan.max_log_size
+            && let Some(text) = value.and_then(utf8)
+        {
+            sink.log(0, size, &bare(Body::Text(text)), None);
+            return Ok(());
+        }
+        Run { plan: &self.plan, work: &mut self.work, sink }.message(value, size)
+    }
+
+    /// The counts since the last call.
+    pub(crate) fn take_counts(&mut self) -> Counts {
+        std::mem::take(&mut self.work.counts)
+    }
+}
+
+#[inline]
+fn utf8(bytes: &[u8]) -> Option<&str> {
+    simdutf8::basic::from_utf8(bytes).ok()
+}
+
+#[inline]
+fn bare(body: Body<'_>) -> Parsed<'_> {
+    Parsed { body, time: None, raw: None, declared: &[], text: Text::default() }
+}
+
+struct Run<'a, S> {
+    plan: &'a Plan,
+    work: &'a mut Work,
+    sink: &'a mut S,
+}
+
+impl<S: Sink> Run<'_, S> {
+    #[inline(never)]
+    fn message(&mut self, value: Option<&[u8]>, size: usize) -> Result<(), Unparsable> {
+        let plan = self.plan;
+        let may_split = value.is_some_and(|v| plan.syntax.is_some() && v.len() <= MAX_SPLIT);
+        if size > plan.max_log_size && !may_split {
+            self.too_large(None, size, value);
+            return Ok(());
+        }
+        let Some(bytes) = value else {
+            self.sink.log(0, size, &bare(Body::Tombstone), None);
+            return Ok(());
+        };
+        let decoded;
+        let (text, raw) = match (plan.encoding == encoding_rs::UTF_8).then(|| utf8(bytes)) {
+            Some(Some(text)) if !text.starts_with(BOM) => (text, None),
+            _ => {
+                decoded = plan.encoding.decode(bytes).0;
+                (&*decoded, (decoded.as_bytes() != bytes).then_some(bytes))
+            }
+        };
+        let mut message = Message { bytes, text, size, raw };
+        self.records(&mut message).or_else(|error| self.unparsable(&message, error))
+    }
+
+    #[inline]
+    fn records(&mut self, message: &mut Message<'_>) -> Result<(), Unparsable> {
+        let text = message.text;
+        let whole = Item { number: None, range: 0..text.len(), size: message.size };
+        let mut records = Records::new(self.plan.split_arrays);
+        let mut count = 0;
+        if self.plan.syntax.is_none() {
+            self.work.hold_text(text);
+            count = 1;
+        } else {
+            // Nothing is handed over until all of the message is known to parse.
+            while records.next(text, self.work)?.is_some() {
+                count += 1;
+            }
+        }
+        match count {
+            0 if records.saw_array => self.work.counts.filtered += 1,
+            0 => return Unparsable::at(0, "an empty message"),
+            1 if !records.saw_array => self.log(message, &whole),
+            _ => {
+                // Each log is stored with the message's key and headers.
+                let envelope = message.size.saturating_sub(message.bytes.len());
+                let (mut records, mut number) = (Records::new(self.plan.split_arrays), 0);
+                while let Some(range) = records.next(text, self.work)? {
+                    let size = envelope + range.len();
+                    self.log(message, &Item { number: Some(number), range, size });
+                    number += 1;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Finishes the log whose fields have just been read.
+    #[inline]
+    fn log(&mut self, message: &mut Message<'_>, item: &Item) {
+        let (plan, source) = (self.plan, message.text);
+        if item.size > plan.max_log_size {
+            return self.too_large(item.number, item.size, Some(&self.original(message, item)));
+        }
+        let work = &mut *self.work;
+        if work.reader.as_ref().is_some_and(|reader| reader.is_header(source, &work.object)) {
+            work.counts.filtered += 1;
+            return;
+        }
+        if !plan.rules.is_empty() && !self.apply_rules(source, item) {
+            return;
+        }
+        let work = &mut *self.work;
+        let entry = work.shapes.entry(work.object.node, &plan.paths);
+        work.found.fill(None);
+        for lead in &entry.leads {
+            if work.found[lead.path].is_none() {
+                let value = (entry.shape.fields[lead.field].1, work.object.slots[lead.field]);
+                let rest = &plan.paths[lead.path].0[lead.rest..];
+                work.found[lead.path] = path::descend(&mut work.object, source, value, rest);
+            }
+        }
+        if !plan.columns().is_empty() {
+            let (object, out) = (&mut work.object, &mut work.declared);
+            match plan.declared.read(&work.found, object, source, &plan.times, out) {
+                Ok(misfits) => work.counts.misfits += misfits,
+                Err(column) => return self.missing(message, item, column),
+            }
+        }
+        let object = &work.object;
+        let field = |path: usize| match work.found[path]? {
+            (Kind::Null, _) => None,
+            (_, value) => Some(object.get(source, value)),
+        };
+        let body = match &entry.shape.fields[..] {
+            [(key, Kind::String)] if plan.syntax.is_none() && key == rules::CONTENT => {
+                Body::Text(object.get(source, object.slots[0]))
+            }
+            _ => Body::Object(&entry.shape, &object.slots),
+        };
+        let mut time = None;
+        if plan.time_path.is_some() || plan.times.has_pattern() {
+            let whole =
+                if let Body::Text(text) = body { text } else { &source[item.range.clone()] };
+            time = plan.time_path.map_or(Some(whole), field).and_then(|text| plan.times.find(text));
+            work.counts.bad_times += u64::from(time.is_none());
+        }
+        let inexact = object.inexact || entry.inexact;
+        let raw =
+            message.raw.take().or_else(|| inexact.then(|| source[item.range.clone()].as_bytes()));
+        let raw = raw.filter(|_| !plan.is_private());
+        let log = Parsed { body, time, raw, declared: &work.declared, text: object.text(source) };
+        let route = plan.route_path.and_then(field).map(str::as_bytes);
+        self.sink.log(item.number.unwrap_or(0), item.size, &log, route);
+    }
+
+    /// False if the log goes no further.
+    #[inline(never)]
+    fn apply_rules(&mut self, source: &str, item: &Item) -> bool {
+        let Work { editor, shapes, object, counts, .. } = &mut *self.work;
+        match editor.apply(self.plan, source, shapes, object) {
+            Verdict::Keep { unparsed } => {
+                counts.unparsed += u64::from(unparsed);
+                return true;
+            }
+            Verdict::Drop => counts.filtered += 1,
+            Verdict::Withhold(detail) => {
+                self.sink.reject(item.number, item.size, "unparsable", &detail, None);
+            }
+        }
+        false
+    }
+
+    /// The bytes that would give this log again.
+    fn original(&self, message: &Message<'_>, item: &Item) -> Vec<u8> {
+        match item.number {
+            None => message.bytes.to_vec(),
+            Some(_) => self.marked(&message.text[item.range.clone()]),
+        }
+    }
+
+    /// UTF-8 that reads back the same under the import's encoding, which a byte-order mark overrides.
+    fn marked(&self, text: &str) -> Vec<u8> {
+        let mark = if self.plan.encoding == encoding_rs::UTF_8 { "" } else { BOM };
+        [mark, text].concat().into_bytes()
+    }
+
+    #[cold]
+    fn missing(&mut self, message: &Message<'_>, item: &Item, column: &str) {
+        let bytes = if self.plan.is_private() {
+            self.marked(&self.work.editor.to_json(message.text, &self.work.object))
+        } else {
+            self.original(message, item)
+        };
+        let detail = format!("no value for the required column \"{column}\"");
+        self.sink.reject(item.number, item.size, "missing_required", &detail, Some(&bytes));
+    }
+
+    #[cold]
+    fn too_large(&mut self, item: Option<u32>, size: usize, bytes: Option<&[u8]>) {
+        let limit = Size(self.plan.max_log_size as u64);
+        let detail = format!("{size} bytes, and max_log_size is {limit}");
+        let bytes = bytes.filter(|_| !self.plan.is_private());
+        self.sink.reject(item, size, "too_large", &detail, bytes);
+    }
+
+    #[cold]
+    fn unparsable(&mut self, message: &Message<'_>, error: Unparsable) -> Result<(), Unparsable> {
+        let (plan, size) = (self.plan, message.size);
+        match plan.on_error {
+            _ if size > plan.max_log_size => self.too_large(None, size, Some(message.bytes)),
+            OnError::Stop => return Err(error),
+            OnError::Keep if !plan.is_private() => {
+                self.work.counts.unparsed += 1;
+                let cut = plan.time_path.is_none() && plan.times.has_pattern();
+                let time = cut.then(|| plan.times.find(message.text)).flatten();
+                let log = Parsed { time, raw: message.raw, ..bare(Body::Text(message.text)) };
+                self.sink.log(0, size, &log, None);
+            }
+            OnError::Keep | OnError::Reject => {
+                let bytes = (!plan.is_private()).then_some(message.bytes);
+                self.sink.reject(None, size, "unparsable", &error.to_string(), bytes);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Work {
+    /// Makes a text log an object of one field, which is how rules and paths see it.
+    fn hold_text(&mut self, text: &str) {
+        self.shapes.trim();
+        self.object.clear();
+        self.object.node = self.shapes.field(Shapes::PLAIN, rules::CONTENT, Kind::String);
+        self.object.slots.push(slot(0..text.len()));
+    }
+}
+
+/// A walk over the records of a message, and into its arrays if they are split.
+struct Records {
+    at: usize,
+    split_arrays: bool,
+    in_array: bool,
+    saw_array: bool,
+}
+
+impl Records {
+    fn new(split_arrays: bool) -> Self {
+        Self { at: 0, split_arrays, in_array: false, saw_array: false }
+    }
+
+    /// Reads the next record into `work.object`, which is left alone if there is none.
+    #[inline(always)]
+    fn next(&mut self, text: &str, work: &mut Work) -> Result<Option<Range<usize>>, Unparsable> {
+        let Some(reader) = &mut work.reader else { return Ok(None) };
+        let mut opened = false;
+        loop {
+            self.at = reader.skip(text, self.at);
+            match (self.in_array, peek(text.as_bytes(), self.at)) {
+                (false, _) if self.at == text.len() => return Ok(None),
+                (false, b'[') if self.split_arrays => {
+                    (self.in_array, self.saw_array, opened) = (true, true, true);
+                }
+                (false, _) => break,
+                (true, b']') => self.in_array = false,
+                (true, _) if opened => break,
+                (true, b',') => {
+                    self.at = reader.skip(text, self.at + 1);
+                    break;
+                }
+                (true, _) => {
+                    return Unparsable::at(self.at, "expected a comma or a closing bracket");
+                }
+            }
+            self.at += 1;
+        }
+        work.shapes.trim();
+        let start = self.at;
+        self.at = reader.read(text, start, &mut work.shapes, &mut work.object)?;
+        Ok(Some(start..self.at))
+    }
+}

@@ -1,0 +1,74 @@
+//! The formats other than JSON.
+
+use super::*;
+
+#[test]
+fn logfmt_reads_quotes_flags_and_lines() {
+    let output = run(
+        "format = 'logfmt'",
+        &["a=1 msg=\"x \\\"y\\\"\\n\"  e= url=/p?q=1 ok a=2\r\n\r\npath=\"C:\\dir\" é=ü\n"],
+    );
+    assert_eq!(
+        output.bodies(),
+        [
+            r#"{"a":"1","msg":"x \"y\"\n","e":"","url":"/p?q=1","ok":true,"a":"2"}"#,
+            r#"{"path":"C:\\dir","é":"ü"}"#
+        ]
+    );
+}
+
+#[test]
+fn prose_is_not_logfmt() {
+    for bad in ["hello", "failed to open id=3", "a=\"open", "=1", "a=\"x\"y", "a=1\n\tat Main"] {
+        assert_eq!(one("format = 'logfmt'", bad), format!("text:{bad}"));
+    }
+}
+
+#[test]
+fn delimited_rows_are_read_as_spreadsheets_write_them() {
+    let long = "é".repeat(1000);
+    let message = format!("\u{feff}a,b\r\n1,\"x,\"\"y\"\"\r\nz\"\r\n\r\n 2,\r\n,{long}");
+    let output = run("format = 'csv'\nfields = ['a', 'b']", &[message]);
+    let last = format!(r#"{{"a":"","b":"{long}"}}"#);
+    assert_eq!(output.bodies(), [r#"{"a":"1","b":"x,\"y\"\r\nz"}"#, r#"{"a":" 2","b":""}"#, &last]);
+    assert_eq!(output.counts.filtered, 1);
+    let tabs = "format = 'delimited'\nfields = ['a', 'b']\ndelimiter = '\\t'\nquote = ''";
+    assert_eq!(one(tabs, "\t\"x"), r#"{"a":"","b":"\"x"}"#);
+}
+
+#[test]
+fn a_row_of_the_wrong_length_is_unparsable() {
+    for bad in ["1", "1,2,3", "1,2,3,4,5", "1,\"2", "1,2\n3"] {
+        assert_eq!(one("format = 'csv'\nfields = ['a', 'b']", bad), format!("text:{bad}"));
+    }
+}
+
+#[test]
+fn a_regex_gives_its_named_groups() {
+    let settings = r"format = 'regex'
+        pattern = '(?s)^(?<level>[A-Z]+)(:(?<code>\d+))? (?<text>.*)$'";
+    assert_eq!(one(settings, "WARN:7 a\nb\r\n"), r#"{"level":"WARN","code":"7","text":"a\nb"}"#);
+    assert_eq!(one(settings, "INFO x"), r#"{"level":"INFO","text":"x"}"#);
+    assert_eq!(one(settings, "other"), "text:other");
+}
+
+#[test]
+fn access_logs_need_no_settings() {
+    let start = r#"::1 - jo e [15/Nov/2023:06:13:20 +0800] "GET /a\"b HTTP/1.1" 200 -"#;
+    let fields = concat!(
+        r#"{"remote_addr":"::1","ident":"-","remote_user":"jo e","time":"15/Nov/2023:06:13:20 +0800","#,
+        r#""request":"GET /a\\\"b HTTP/1.1","status":"200","bytes":"-""#
+    );
+    let message =
+        format!("{start}\r\n{start} \"-\" \"curl/8 é\"\n{start} \"\" \"\" \"10.0.0.1\" 0.2");
+    let output = run("format = 'nginx'", &[message]);
+    assert_eq!(
+        output.bodies(),
+        [
+            format!("{fields}}}"),
+            format!(r#"{fields},"referer":"-","user_agent":"curl/8 é"}}"#),
+            format!(r#"{fields},"referer":"","user_agent":"","rest":"\"10.0.0.1\" 0.2"}}"#),
+        ]
+    );
+    assert_eq!(output.logs[0].time, Some(1_700_000_000_000_000));
+}
