@@ -69,9 +69,14 @@ pub(crate) fn escape(mut text: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(text);
 }
 
+/// Whether [`escape`] would leave it as it is.
+pub(crate) fn is_plain(text: &[u8]) -> bool {
+    find_special(text).is_none()
+}
+
 /// The first byte that a JSON string cannot hold as it is.
 #[inline]
-pub(crate) fn find_special(text: &[u8]) -> Option<usize> {
+fn find_special(text: &[u8]) -> Option<usize> {
     const ONES: u64 = u64::MAX / 0xff;
     let (words, rest) = text.as_chunks();
     for (index, word) in words.iter().enumerate() {

@@ -1,0 +1,141 @@
+//! Which segments, row groups and rows a query selects.
+
+use std::ops::RangeInclusive;
+
+use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::statistics::Statistics;
+use regex::bytes::{Regex, RegexBuilder};
+
+use super::lines;
+use super::query::{Path, Query};
+use super::rows::{Rows, is_body};
+use crate::error::{Error, Result};
+use crate::logstore::state::Segment;
+use crate::model::{Micros, ShardId};
+
+pub(super) struct Filter {
+    shard: Option<ShardId>,
+    times: Option<RangeInclusive<Micros>>,
+    import: Option<String>,
+    topic: Option<String>,
+    conditions: Vec<(Path, String)>,
+    grep: Option<Regex>,
+}
+
+impl Filter {
+    pub(super) fn new(query: &Query) -> Result<Self> {
+        let round_up =
+            |time: jiff::Timestamp| (time.as_nanosecond() + 999).div_euclid(1000) as Micros;
+        let first = query.since.map_or(Micros::MIN, round_up);
+        let last = query.until.map_or(Micros::MAX, |until| round_up(until) - 1);
+        let grep =
+            query.grep.as_ref().map(|pattern| RegexBuilder::new(pattern).multi_line(true).build());
+        let conditions = query.conditions.iter();
+        Ok(Self {
+            shard: query.shard,
+            times: query.since.or(query.until).map(|_| first..=last),
+            import: query.import.clone(),
+            topic: query.topic.clone(),
+            conditions: conditions.map(|it| (Path::new(&it.key), it.value.clone())).collect(),
+            grep: grep.transpose().map_err(|error| Error::config(error).about("grep"))?,
+        })
+    }
+
+    /// Whether there is anything for [`keeps`](Self::keeps) to test.
+    pub(super) fn tests_columns(&self) -> bool {
+        self.shard.is_some()
+            || self.times.is_some()
+            || self.import.is_some()
+            || self.topic.is_some()
+            || !self.conditions.is_empty()
+    }
+
+    pub(super) fn keeps_all(&self) -> bool {
+        !self.tests_columns() && self.grep.is_none()
+    }
+
+    pub(super) fn may_keep_segment(&self, segment: &Segment) -> bool {
+        let topics = segment.stats.topics.as_ref();
+        self.shard.is_none_or(|shard| segment.shards.contains_key(&shard))
+            && self.overlaps(segment.stats.time.0, segment.stats.time.1)
+            && (self.topic.as_ref())
+                .is_none_or(|topic| topics.is_some_and(|(min, max)| (min..=max).contains(&topic)))
+    }
+
+    pub(super) fn may_keep_group(&self, group: &RowGroupMetaData) -> bool {
+        let has = |name: &Option<String>, values: &Statistics| {
+            let ends = values.min_bytes_opt().zip(values.max_bytes_opt());
+            name.as_ref()
+                .zip(ends)
+                .is_none_or(|(name, (min, max))| (min..=max).contains(&name.as_bytes()))
+        };
+        group.columns().iter().all(|chunk| {
+            match (chunk.column_descr().name(), chunk.statistics()) {
+                ("_time", Some(Statistics::Int64(times))) => times
+                    .min_opt()
+                    .zip(times.max_opt())
+                    .is_none_or(|(min, max)| self.overlaps(*min, *max)),
+                ("_shard", Some(Statistics::Int32(shards))) => {
+                    let ends = shards.min_opt().zip(shards.max_opt());
+                    self.shard
+                        .zip(ends)
+                        .is_none_or(|(shard, (min, max))| (*min..=*max).contains(&(shard as i32)))
+                }
+                ("_import", Some(imports)) => has(&self.import, imports),
+                ("_topic", Some(topics)) => has(&self.topic, topics),
+                _ => true,
+            }
+        })
+    }
+
+    fn overlaps(&self, min: Micros, max: Micros) -> bool {
+        self.times.as_ref().is_none_or(|times| min <= *times.end() && *times.start() <= max)
+    }
+
+    /// Whether [`keeps`](Self::keeps) needs this column.
+    pub(super) fn tests(&self, column: &str) -> bool {
+        self.conditions.iter().any(|(path, _)| path.needs(column))
+            || match column {
+                "_shard" => self.shard.is_some(),
+                "_time" => self.times.is_some(),
+                "_import" => self.import.is_some(),
+                "_topic" => self.topic.is_some(),
+                _ => false,
+            }
+    }
+
+    /// Tests all but the regular expression, which takes the whole log and so comes last.
+    pub(super) fn keeps(&self, rows: &Rows<'_>, row: usize) -> bool {
+        let from = &rows.provenance;
+        self.shard.is_none_or(|shard| from.shard.int(row) == Some(shard.into()))
+            && self
+                .times
+                .as_ref()
+                .is_none_or(|times| from.time.int(row).is_some_and(|t| times.contains(&t)))
+            && self
+                .import
+                .as_ref()
+                .is_none_or(|name| from.import.bytes(row) == Some(name.as_bytes()))
+            && self.topic.as_ref().is_none_or(|name| from.topic.bytes(row) == Some(name.as_bytes()))
+            && self
+                .conditions
+                .iter()
+                .all(|(path, wanted)| rows.find(row, path, |value| value.text == wanted.as_bytes()))
+    }
+
+    /// Whether [`matches`](Self::matches) needs this column.
+    pub(super) fn searches(&self, column: &str) -> bool {
+        self.grep.is_some() && is_body(column)
+    }
+
+    #[inline]
+    pub(super) fn matches(&self, rows: &Rows<'_>, row: usize, line: &mut Vec<u8>) -> bool {
+        self.grep.as_ref().is_none_or(|grep| {
+            line.clear();
+            lines::write_raw(rows, row, line);
+            // Text in another encoding is also found by what it was decoded to.
+            let decoded = rows.raw.bytes(row).and(rows.text(row));
+            grep.is_match(line) || decoded.is_some_and(|text| grep.is_match(text))
+        })
+    }
+}

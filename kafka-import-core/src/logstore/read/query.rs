@@ -1,0 +1,101 @@
+//! What to read.
+
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+
+use crate::error::{Error, Result};
+use crate::model::{Column, Cursor, ShardId};
+use crate::{clock, parse_duration};
+
+/// Which logs to read. The default is all that are stored; each field that is set narrows that.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    /// Start at this cursor. It is an error if retention has removed it.
+    pub from: Option<Cursor>,
+    /// Only this shard's logs.
+    pub shard: Option<ShardId>,
+    /// Only logs of this time or later.
+    pub since: Option<Timestamp>,
+    /// Only logs before this time.
+    pub until: Option<Timestamp>,
+    /// Only this import's logs.
+    pub import: Option<String>,
+    /// Only this topic's logs.
+    pub topic: Option<String>,
+    /// Only logs that meet all of these.
+    pub conditions: Vec<Condition>,
+    /// Only logs whose raw line matches this regular expression.
+    pub grep: Option<String>,
+    /// Give each log as an object of just these keys, named as in a [`Condition`].
+    pub fields: Vec<String>,
+    /// Only the last so many of the stored logs that match.
+    pub tail: Option<u64>,
+    /// At the end, wait for more logs.
+    pub follow: bool,
+}
+
+/// A key must have a value. It parses from `key=value`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Condition {
+    /// A top-level key, a column, or a path with dots into a nested object.
+    pub key: String,
+    /// A string without its quotes, or any other value as its JSON text.
+    pub value: String,
+}
+
+impl FromStr for Condition {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.split_once('=') {
+            Some((key, value)) => Ok(Self { key: key.into(), value: value.into() }),
+            None => Err(Error::config(format!("\"{text}\" is not a condition; write key=value"))),
+        }
+    }
+}
+
+/// Reads a time as people type it: RFC 3339, a date or a date and time in UTC, or an age such as
+/// `15m`.
+pub fn parse_time(text: &str) -> Result<Timestamp> {
+    let text = text.trim();
+    let civil = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
+    let age =
+        || Some(clock::now().checked_sub(parse_duration(text).ok()?).unwrap_or(Timestamp::MIN));
+    text.parse().ok().or_else(civil).or_else(age).ok_or_else(|| {
+        let forms = "write 2024-05-01T12:00:00Z, 2024-05-01 or an age such as 15m";
+        Error::config(format!("\"{text}\" is not a time; {forms}"))
+    })
+}
+
+/// The name of a value in a log.
+pub(super) struct Path {
+    pub name: String,
+    pub folded: String,
+}
+
+impl Path {
+    pub(super) fn new(name: &str) -> Self {
+        Self { name: name.into(), folded: Column::fold(name) }
+    }
+
+    /// The name among an object's keys. People who know the table may put `_extra.` before it.
+    pub(super) fn key(&self) -> &str {
+        self.name.strip_prefix("_extra.").unwrap_or(&self.name)
+    }
+
+    /// Whether looking it up may take this column.
+    pub(super) fn needs(&self, column: &str) -> bool {
+        let rest = Column::fold(self.key());
+        matches!(column, "_shape" | "_extra" | "_spelling")
+            || rest
+                .strip_prefix(&Column::fold(column))
+                .is_some_and(|r| r.is_empty() || r.starts_with('.'))
+    }
+}
+
+pub(super) fn paths(names: &[String]) -> Vec<Path> {
+    names.iter().map(|name| Path::new(name)).collect()
+}

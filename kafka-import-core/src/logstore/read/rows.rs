@@ -1,0 +1,214 @@
+//! Decoded rows, and the objects that their cells make up.
+
+use std::collections::BTreeMap;
+
+use arrow_array::RecordBatch;
+use arrow_schema::Schema;
+use foldhash::HashMap;
+use serde_json::value::RawValue;
+
+use super::query::Path;
+use crate::error::Result;
+use crate::logstore::segment::{CONTENT, Cells, PairCells, Provenance, Scalar, is_field, shape};
+use crate::model::{Column, Kind};
+
+/// Shapes are parsed afresh once this many are known.
+const KNOWN_SHAPES: usize = 4096;
+
+/// Whether a column holds a part of the log itself.
+pub(super) fn is_body(column: &str) -> bool {
+    is_field(column) || matches!(column, CONTENT | "_raw" | "_shape" | "_extra" | "_spelling")
+}
+
+/// One key of a shape.
+pub(super) struct Key {
+    member: shape::Member,
+    /// The key as JSON, after `{` or `,` and before the value.
+    pub prefix: Vec<u8>,
+    column: Option<usize>,
+}
+
+/// A value, with strings unquoted.
+#[derive(Clone, Copy)]
+pub(super) struct Value<'a> {
+    pub kind: Kind,
+    pub text: &'a [u8],
+    /// Whether it is known to need no escapes.
+    pub plain: bool,
+}
+
+/// What batches with the same columns have in common.
+pub(super) struct Shapes {
+    /// By folded name.
+    columns: HashMap<String, usize>,
+    keys: Vec<Vec<Key>>,
+    known: HashMap<Vec<u8>, usize>,
+}
+
+impl Shapes {
+    pub(super) fn new(schema: &Schema) -> Self {
+        let names = schema.fields.iter().map(|field| Column::fold(field.name()));
+        Self { columns: names.zip(0..).collect(), keys: Vec::new(), known: HashMap::default() }
+    }
+
+    fn index(&mut self, text: &[u8]) -> Result<usize> {
+        if let Some(index) = self.known.get(text) {
+            return Ok(*index);
+        }
+        let key = |(position, member): (usize, shape::Member)| {
+            let mut prefix = vec![if position == 0 { b'{' } else { b',' }, b'"'];
+            shape::escape(member.key.as_bytes(), &mut prefix);
+            prefix.extend(b"\":");
+            Key { column: self.columns.get(&Column::fold(&member.key)).copied(), prefix, member }
+        };
+        let keys = shape::parse(text)?.into_iter().enumerate().map(key).collect();
+        self.keys.push(keys);
+        self.known.insert(text.into(), self.keys.len() - 1);
+        Ok(self.keys.len() - 1)
+    }
+}
+
+/// A batch of logs. Columns that were not decoded count as null.
+pub(super) struct Rows<'a> {
+    pub batch: &'a RecordBatch,
+    pub provenance: Provenance,
+    pub raw: Cells,
+    content: Cells,
+    extra: PairCells,
+    spelling: PairCells,
+    /// Each column, and whether no value in it needs escapes.
+    columns: Vec<(Cells, bool)>,
+    shapes: &'a Shapes,
+    shape_of: Vec<Option<usize>>,
+}
+
+impl<'a> Rows<'a> {
+    pub(super) fn new(batch: &'a RecordBatch, shapes: &'a mut Shapes) -> Result<Self> {
+        if shapes.keys.len() > KNOWN_SHAPES {
+            shapes.keys.clear();
+            shapes.known.clear();
+        }
+        let (texts, mut shape_of) = (Cells::named(batch, "_shape"), Vec::new());
+        let mut last = (None, None);
+        for text in (0..batch.num_rows()).map(|row| texts.bytes(row)) {
+            if text != last.0 {
+                last = (text, text.map(|text| shapes.index(text)).transpose()?);
+            }
+            shape_of.push(last.1);
+        }
+        let has_objects = shape_of.iter().any(Option::is_some);
+        let column = |(field, array): (&arrow_schema::FieldRef, _)| {
+            let cells = Cells::new(array);
+            let plain = has_objects
+                && is_field(field.name())
+                && matches!(&cells, Cells::Bytes(all) if shape::is_plain(all.value_data()));
+            (cells, plain)
+        };
+        Ok(Self {
+            batch,
+            provenance: Provenance::new(batch),
+            raw: Cells::named(batch, "_raw"),
+            content: Cells::named(batch, CONTENT),
+            extra: PairCells::named(batch, "_extra"),
+            spelling: PairCells::named(batch, "_spelling"),
+            columns: batch.schema_ref().fields.iter().zip(batch.columns()).map(column).collect(),
+            shapes,
+            shape_of,
+        })
+    }
+
+    #[inline]
+    pub(super) fn is_object(&self, row: usize) -> bool {
+        self.shape_of[row].is_some()
+    }
+
+    /// The log, if it is text.
+    #[inline]
+    pub(super) fn text(&self, row: usize) -> Option<&[u8]> {
+        self.content.bytes(row).filter(|_| !self.is_object(row))
+    }
+
+    /// Visits an object's keys in order, but for those whose column was not decoded.
+    #[inline]
+    pub(super) fn members(&self, row: usize, mut visit: impl FnMut(&Key, Value<'_>)) {
+        let Some(shape) = self.shape_of[row] else { return };
+        let (mut extra, mut spelling) = (self.extra.range(row), self.spelling.range(row));
+        let mut rendered = Vec::new();
+        for key in &self.shapes.keys[shape] {
+            let shape::Member { key: name, kind, extra: certain } = &key.member;
+            let is_next = |pairs: &PairCells, at: usize| pairs.pair(at).0 == name.as_bytes();
+            let (text, plain) = if *kind == Kind::Null {
+                (&b"null"[..], true)
+            } else if !extra.is_empty() && (*certain || is_next(&self.extra, extra.start)) {
+                extra.start += 1;
+                (self.extra.pair(extra.start - 1).1.unwrap_or_default(), false)
+            } else if !spelling.is_empty() && is_next(&self.spelling, spelling.start) {
+                spelling.start += 1;
+                (self.spelling.pair(spelling.start - 1).1.unwrap_or_default(), false)
+            } else {
+                let Some((cells, plain)) = key.column.map(|at| &self.columns[at]) else { continue };
+                match cells.get(row) {
+                    Some(Scalar::Bytes(text)) => (text, *plain),
+                    Some(typed) => {
+                        rendered.clear();
+                        typed.render(&mut rendered);
+                        (&rendered[..], true)
+                    }
+                    None => continue,
+                }
+            };
+            visit(key, Value { kind: *kind, text, plain });
+        }
+    }
+
+    /// Offers `accept` the values at a path until it takes one: those in the object, else its column's.
+    pub(super) fn find(
+        &self,
+        row: usize,
+        path: &Path,
+        mut accept: impl FnMut(Value<'_>) -> bool,
+    ) -> bool {
+        let (mut offered, mut accepted) = (false, false);
+        let mut offer = |value: Value<'_>| {
+            offered = true;
+            accepted = accepted || accept(value);
+        };
+        let wanted = path.key();
+        self.members(row, |key, value| match wanted.strip_prefix(&key.member.key) {
+            Some("") => offer(value),
+            Some(rest) if value.kind == Kind::Json => descend(value.text, rest, 0, &mut offer),
+            _ => {}
+        });
+        if offered {
+            return accepted;
+        }
+        let cell =
+            self.shapes.columns.get(&path.folded).and_then(|at| self.columns[*at].0.get(row));
+        cell.is_some_and(|cell| {
+            let quoted = matches!(cell, Scalar::Bytes(_) | Scalar::Time(_));
+            let (kind, mut text) = (if quoted { Kind::String } else { Kind::Json }, Vec::new());
+            cell.render(&mut text);
+            accept(Value { kind, text: &text, plain: false })
+        })
+    }
+}
+
+/// Offers what `.a.b` names in some JSON. Keys may have dots of their own.
+fn descend(json: &[u8], path: &str, depth: usize, offer: &mut dyn FnMut(Value<'_>)) {
+    const DEEPEST: usize = 128;
+    let Some(path) = path.strip_prefix('.').filter(|_| depth < DEEPEST) else { return };
+    let Ok(object) = serde_json::from_slice::<BTreeMap<String, &RawValue>>(json) else { return };
+    for (key, value) in object {
+        let text = value.get().as_bytes();
+        match path.strip_prefix(&key) {
+            Some("") => match serde_json::from_slice::<String>(text) {
+                Ok(text) => {
+                    offer(Value { kind: Kind::String, text: text.as_bytes(), plain: false })
+                }
+                Err(_) => offer(Value { kind: Kind::Json, text, plain: false }),
+            },
+            Some(rest) => descend(text, rest, depth + 1, offer),
+            None => {}
+        }
+    }
+}
