@@ -1,5 +1,8 @@
 //! Imports Kafka topics, exactly once, into a sharded log store that is a Delta table.
 
+// Proving that a future which may make an HTTP request is `Send` goes deeper than the default.
+#![recursion_limit = "256"]
+
 mod budget;
 mod clock;
 mod config;
@@ -14,6 +17,9 @@ mod units;
 
 pub use config::{Config, ImportConfig, Isolation, OnGap, Routing, Start};
 pub use error::{Error, ErrorKind, Result};
+pub use import::{
+    Bottleneck, Handle, ImportProgress, Importer, Phase, Progress, Reset, ResetTo, Until,
+};
 pub use kafka::{
     ConnectionConfig, Group, GroupMember, GroupOffset, GroupSummary, SaslConfig, SaslMechanism,
     TlsConfig,

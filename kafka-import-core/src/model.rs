@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Error, Result};
+
 /// A record's number in its Kafka partition.
 pub type Offset = i64;
 /// A log's number in its store, given at commit and never changed.
@@ -38,6 +40,15 @@ pub(crate) struct Position {
     pub epoch: Option<i32>,
     /// The offset and hash of the last record read.
     pub last: Option<(Offset, u64)>,
+}
+
+/// Names end up in consumer groups, URLs and metrics.
+pub(crate) fn check_name(name: &str) -> Result<()> {
+    let fits = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.');
+    if !(1..=128).contains(&name.len()) || !name.chars().all(fits) {
+        return Err(Error::config("a name is 1 to 128 bytes of letters, digits and _ - ."));
+    }
+    Ok(())
 }
 
 /// A header's name and value, as sent.

@@ -36,15 +36,10 @@ pub(super) fn config(root: &mut Node, folder: &Path) -> Result<Config> {
 pub(super) fn parsing(root: &mut Node, name: Option<&str>) -> Result<ImportConfig> {
     only(root, &TOP_KEYS)?;
     let imports = each(root, "imports", |_| Ok(()))?;
-    let names = imports.keys().map(String::as_str);
-    let name = match (name, &names.clone().collect::<Vec<_>>()[..]) {
-        (Some(name), _) | (None, &[name]) => name,
-        (None, []) => return Err(Problem::custom("there is no [imports.NAME] table")),
-        (None, all) => return Err(Problem::custom(format!("name an import: {}", all.join(", ")))),
-    };
+    let name = super::choose_import(&imports, name).map_err(Problem::custom)?;
     resolve(root, Some(name))?;
     let node = root.get("imports").and_then(|imports| imports.get(name));
-    let node = node.ok_or_else(|| Problem::custom(unknown_name("imports", name, names)))?;
+    let node = node.expect("the name is one of the table's");
     let import = import_parsing(node).and_then(|import| {
         import.plan().map_err(Problem::new)?;
         Ok(import)

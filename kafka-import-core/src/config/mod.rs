@@ -13,9 +13,11 @@ mod tests;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+pub(crate) use import::TopicFilter;
 pub use import::{ImportConfig, Isolation, OnGap, Routing, Start};
 use problem::{Problem, unknown_name};
 
+use crate::model::check_name;
 use crate::{Error, LogstoreConfig, Result, Size};
 
 const MIN_MEMORY: Size = Size::mib(16);
@@ -96,18 +98,32 @@ impl Config {
         }
     }
 
+    /// The import with this name, or with `None` the only one.
+    pub fn import(&self, name: Option<&str>) -> Result<(&str, &ImportConfig)> {
+        let name = choose_import(&self.imports, name).map_err(Error::config)?;
+        Ok((name, &self.imports[name]))
+    }
+
     /// The name of the logstore that `import` writes to, in a checked configuration.
-    pub(crate) fn logstore_of(&self, import: &str) -> &str {
+    pub fn logstore_of(&self, import: &str) -> &str {
         let named = self.imports.get(import).and_then(|import| import.logstore.as_ref());
         named.or(self.logstores.keys().next()).map_or("", String::as_str)
     }
 }
 
-/// Names end up in consumer groups, URLs and metrics.
-fn check_name(name: &str) -> Result<()> {
-    let fits = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.');
-    if !(1..=128).contains(&name.len()) || !name.chars().all(fits) {
-        return Err(Error::config("a name is 1 to 128 bytes of letters, digits and _ - ."));
+/// The name asked for, or with `None` the only one.
+fn choose_import<'a, T>(
+    imports: &'a BTreeMap<String, T>,
+    name: Option<&str>,
+) -> Result<&'a str, String> {
+    let names: Vec<_> = imports.keys().map(String::as_str).collect();
+    match (name, &names[..]) {
+        (Some(name), _) => {
+            let found = names.iter().copied().find(|known| *known == name);
+            found.ok_or_else(|| unknown_name("imports", name, names.iter().copied()))
+        }
+        (None, [only]) => Ok(only),
+        (None, []) => Err("there is no [imports.NAME] table".into()),
+        (None, all) => Err(format!("name an import: {}", all.join(", "))),
     }
-    Ok(())
 }

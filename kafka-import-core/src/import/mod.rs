@@ -1,1 +1,22 @@
 //! The pipeline from Kafka through parsing into a logstore.
+//!
+//! A `driver` runs one `session` after another. Each gathers fetched spans into `job`s. Workers `encode` each job into pieces, and the
+//! `pipeline` uploads those and commits them in the order in which they were fetched.
+
+mod discovery;
+mod driver;
+mod encode;
+mod group;
+mod importer;
+mod job;
+mod moves;
+mod pipeline;
+mod progress;
+mod reset;
+mod resources;
+mod session;
+mod source;
+
+pub use self::importer::{Handle, Importer, Until};
+pub use self::progress::{Bottleneck, ImportProgress, Phase, Progress};
+pub use self::reset::{Reset, ResetTo};

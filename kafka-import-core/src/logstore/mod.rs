@@ -6,6 +6,7 @@ mod committer;
 mod config;
 mod delta;
 mod disk;
+mod imports;
 mod location;
 mod rejects;
 mod read;

@@ -113,7 +113,12 @@ impl Logstore {
 impl State {
     /// The status without its gaps, which are in side files.
     pub(crate) fn status(&self) -> Status {
-        let imports: Vec<_> = self.imports.keys().map(|name| self.import_status(name)).collect();
+        let imports: Vec<_> = self
+            .imports
+            .keys()
+            .filter(|name| self.current_name(name) == *name)
+            .map(|name| self.import_status(name))
+            .collect();
         let mut totals = Counters::default();
         imports.iter().for_each(|import| totals.add(&import.counters));
         Status {

@@ -82,8 +82,11 @@ impl State {
     /// Refuses a writer of a retired import, or one that lacks a rule which others have applied.
     pub(crate) fn check_import(&self, name: &str, privacy: &BTreeSet<String>) -> Result<(), Error> {
         let Some(import) = self.imports.get(name) else { return Ok(()) };
+        self.import(name)?;
         if import.retired {
-            return Err(Error::config("this import is retired; remove it from the configuration"));
+            return Err(Error::config(format!(
+                "this import is retired; remove it from the configuration, or run `kimport imports retire --undo STORE {name}`"
+            )));
         }
         match import.privacy.difference(privacy).next() {
             None => Ok(()),

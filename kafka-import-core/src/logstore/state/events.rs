@@ -47,6 +47,14 @@ pub enum EventKind {
     Paused { capacity: Option<u64> },
     /// There is room again.
     Resumed,
+    /// A position was moved by hand.
+    Reset { import: String, partition: Partition, from: Offset, to: Offset },
+    /// An import was given another name.
+    Renamed { import: String, to: String },
+    /// An import was retired, or taken back into use.
+    Retired { import: String, retired: bool },
+    /// An import no longer has to apply these remove and mask rules.
+    RulesLifted { import: String, rules: Vec<String> },
 }
 
 impl fmt::Display for EventKind {
@@ -96,6 +104,15 @@ impl fmt::Display for EventKind {
                 f,
                 "{import}: {partition}: Kafka cut its log back from offset {from} to {to}; what it holds from there is new"
             ),
+            Self::Reset { import, partition, from, to } => {
+                write!(f, "{import}: {partition}: reset from offset {from} to {to}")
+            }
+            Self::Renamed { import, to } => write!(f, "{import}: renamed to {to}"),
+            Self::Retired { import, retired: true } => write!(f, "{import}: retired"),
+            Self::Retired { import, retired: false } => write!(f, "{import}: back in use"),
+            Self::RulesLifted { import, rules } => {
+                write!(f, "{import}: lifted the rules {}", rules.join("; "))
+            }
             Self::Recreated { import, topic } => {
                 write!(f, "{import}: {topic} was deleted and made again; reading it from its start")
             }

@@ -21,6 +21,21 @@ pub(crate) struct ImportState {
     /// The remove and mask rules that every commit of this import must have applied.
     pub privacy: BTreeSet<String>,
     pub retired: bool,
+    /// Set on a name that is no longer in use.
+    pub renamed_to: Option<String>,
+}
+
+impl ImportState {
+    /// Offsets mean nothing in another cluster.
+    pub(crate) fn check_cluster(&self, id: Option<&str>) -> crate::Result<()> {
+        match self.cluster_id.as_deref().zip(id) {
+            Some((stored, now)) if stored != now => Err(crate::Error::failed(format!(
+                "its positions belong to the cluster {stored}, but the cluster {now} answers; \
+                 correct the source, or give the import a new name to read this one from its start"
+            ))),
+            _ => Ok(()),
+        }
+    }
 }
 
 /// `IMPORT/TOPIC`. Logs that came from no topic are counted under an empty one.

@@ -1,0 +1,92 @@
+//! One module for each command.
+
+mod events;
+mod imports;
+mod positions;
+mod run;
+mod status;
+
+use clap::{Args, CommandFactory, Subcommand};
+use kafka_import_core::{Config, Logstore};
+
+use crate::{Cli, Outcome};
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    Run(run::Run),
+    Status(status::Status),
+    Events(events::Events),
+    #[command(subcommand)]
+    Imports(imports::Imports),
+    #[command(subcommand)]
+    Positions(positions::Positions),
+    /// Print a script that completes kimport's arguments in a shell
+    #[command(
+        after_help = "Example:\n  kimport completions bash > ~/.local/share/bash-completion/completions/kimport"
+    )]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Command {
+    pub(crate) async fn run(self) -> Outcome {
+        match self {
+            Self::Run(command) => command.run().await,
+            Self::Status(command) => command.run().await,
+            Self::Events(command) => command.run().await,
+            Self::Imports(command) => command.run().await,
+            Self::Positions(command) => command.run().await,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "kimport", &mut script);
+                Ok(crate::output::line(String::from_utf8_lossy(&script))?)
+            }
+        }
+    }
+}
+
+/// The store that a command works on.
+#[derive(Args)]
+pub(crate) struct Store {
+    /// The logstore: a path, or an s3://, gs:// or az:// URL
+    store: String,
+}
+
+impl Store {
+    async fn open(&self) -> Outcome<Logstore> {
+        Ok(Logstore::open(&self.store).await?)
+    }
+}
+
+/// One import of a configuration file.
+#[derive(Args)]
+pub(crate) struct Chosen {
+    /// The configuration file
+    #[arg(long, short, value_name = "FILE")]
+    config: std::path::PathBuf,
+    /// The import; may be left out when there is only one
+    #[arg(long, value_name = "NAME")]
+    import: Option<String>,
+}
+
+impl Chosen {
+    fn load(&self) -> Outcome<(Config, String)> {
+        let config = Config::load(&self.config)?;
+        let name = config.import(self.import.as_deref())?.0.to_owned();
+        Ok((config, name))
+    }
+}
+
+/// Ends at the next SIGINT or SIGTERM. They are caught from this call on, not from the first poll.
+fn interruption() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}

@@ -1,0 +1,58 @@
+use std::fs;
+
+use crate::support::{Folder, json_lines};
+
+fn rename_in_config(folder: &Folder) {
+    let config = fs::read_to_string(folder.path("kimport.toml")).unwrap();
+    folder.write_config(&config.replace("imports.app", "imports.site"));
+}
+
+#[test]
+fn an_import_renamed_only_in_the_config_is_refused_with_the_way_out() {
+    let folder = Folder::replaying("web", "", "");
+    folder.run(0);
+    rename_in_config(&folder);
+    assert!(folder.run(2).contains("kimport imports rename STORE app site"));
+    folder.ok("imports rename store app site");
+    folder.run(0);
+    folder.assert_holds("web");
+    assert_eq!(folder.status()["imports"].as_array().unwrap().len(), 1);
+
+    folder.configure("web", "", "");
+    assert!(folder.run(2).contains("is now named \"site\""));
+}
+
+#[test]
+fn a_retired_import_keeps_its_logs_and_lets_another_read_its_topics() {
+    let folder = Folder::replaying("web", "", "");
+    folder.run(0);
+    folder.ok("imports retire store app");
+    assert!(folder.run(2).contains("retired"));
+    rename_in_config(&folder);
+    folder.run(0);
+    assert_eq!(folder.count(), 4000);
+    assert!(folder.ok("imports list store").contains("retired"));
+}
+
+#[test]
+fn a_reset_shows_its_effect_first_and_starts_a_generation() {
+    let folder = Folder::replaying("web", "", "");
+    folder.run(0);
+    let before = folder.status();
+    let end = before["imports"][0]["positions"][1]["offset"].as_u64().unwrap();
+    let reset = format!("positions reset --config kimport.toml --partition 1 --to {}", end - 10);
+    assert!(folder.ok(&reset).contains("reads 10 offsets again"));
+    assert_eq!(folder.status()["version"], before["version"]);
+
+    folder.ok(&format!("{reset} --execute"));
+    folder.run(0);
+    assert_eq!(folder.count(), 2010);
+    assert_eq!(folder.status()["imports"][0]["positions"][1]["generation"], 1);
+    assert_eq!(json_lines(&folder.ok("events store --json"))[0]["kind"], "reset");
+    assert!(
+        folder
+            .exits(2, "positions reset --config kimport.toml --to 9999")
+            .stderr
+            .contains("without 9999")
+    );
+}

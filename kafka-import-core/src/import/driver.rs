@@ -1,0 +1,173 @@
+//! Drives one import: reads from the stored positions until its work goes stale, then again.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::discovery::{self, Coverage, discover};
+use super::group::{self, Share};
+use super::pipeline::Outcome;
+use super::session::{End, Orders, Session};
+use super::source::Import;
+use crate::clock::Backoff;
+use crate::kafka::At;
+use crate::{Error, Offset, Partition, Result};
+
+const DISCOVER_EVERY: Duration = Duration::from_secs(5);
+/// How long a stop waits for a commit that the shard rate holds back, and for any commit.
+const STOP_WHEN_HELD: Duration = Duration::from_secs(2);
+const STOP_AT_LAST: Duration = Duration::from_secs(20);
+/// How long a bounded run waits for a partition to have a leader.
+const LEADER_WAIT: Duration = Duration::from_secs(30);
+
+/// Imports until `stop`, or if `bounded` until the ends of the partitions as they are now.
+pub(super) async fn run(
+    import: Arc<Import>,
+    coverage: Coverage,
+    bounded: bool,
+    stop: CancellationToken,
+) -> Result<()> {
+    let share = watch::Sender::new(if bounded { Share::All } else { Share::Joining });
+    let driver = Driver { import, coverage: watch::Sender::new(coverage), share, bounded, stop };
+    let done = CancellationToken::new();
+    let importing = async {
+        let _done = done.drop_guard_ref();
+        tokio::select! {
+            result = driver.sessions() => result,
+            result = driver.keep_discovering(), if !bounded => result,
+            () = driver.lose_patience() => Ok(()),
+        }
+    };
+    let grouping = async {
+        let (import, coverage) = (&driver.import, driver.coverage.subscribe());
+        match (&import.source.replay, bounded) {
+            (Some(_), _) => {}
+            (None, true) => group::copy_positions(import, coverage, &done).await,
+            (None, false) => group::be_member(import, coverage, &driver.share, &done).await,
+        }
+    };
+    tokio::join!(importing, grouping).0
+}
+
+struct Driver {
+    import: Arc<Import>,
+    coverage: watch::Sender<Coverage>,
+    share: watch::Sender<Share>,
+    bounded: bool,
+    stop: CancellationToken,
+}
+
+impl Driver {
+    async fn sessions(&self) -> Result<()> {
+        let Self { import, stop, .. } = self;
+        let (coverage, share) = (self.coverage.subscribe(), self.share.subscribe());
+        let mut orders = Orders { coverage, share, ends: None, stop: stop.clone() };
+        let mut backoff = Backoff::default();
+        while let Some(prepared) = stop.run_until_cancelled(self.prepare(&mut orders)).await {
+            prepared?;
+            let commits = import.monitor.commits();
+            match Session::new(import, &mut orders).run().await? {
+                (Outcome::Drained, Some(End::Done)) => break,
+                (Outcome::Drained, Some(End::Failed(error))) => return Err(error),
+                (Outcome::Drained, _) => {
+                    orders.ends = None;
+                    self.discover().await?;
+                }
+                (Outcome::Stale(reason), _) => {
+                    tracing::debug!(
+                        "{}: {reason}; reading again from the stored positions",
+                        import.name()
+                    );
+                    import.recipe.store.catalog().reset(import.recipe.store.state().columns());
+                    if *self.share.borrow() == Share::Joining {
+                        self.share.send_replace(Share::Yielded);
+                    }
+                }
+            }
+            if import.monitor.commits() > commits {
+                backoff.reset();
+            }
+            stop.run_until_cancelled(sleep(backoff.next().min(Duration::from_secs(1)))).await;
+        }
+        Ok(())
+    }
+
+    async fn prepare(&self, orders: &mut Orders) -> Result<()> {
+        let Import { recipe, monitor, .. } = &*self.import;
+        // This queues behind any commit of the last session that is still under way.
+        recipe.store.commit(|_| Ok(())).await?;
+        if self.bounded && orders.ends.is_none() {
+            let ends = self.find_ends().await?;
+            monitor.bound(&ends, &recipe.store.state(), &recipe.import);
+            orders.ends = Some(ends);
+        }
+        Ok(())
+    }
+
+    async fn keep_discovering(&self) -> Result<()> {
+        loop {
+            sleep(DISCOVER_EVERY).await;
+            self.discover().await?;
+        }
+    }
+
+    /// An outage leaves the coverage as it was.
+    async fn discover(&self) -> Result<()> {
+        match discover(&self.import).await {
+            Ok(coverage) => drop(self.coverage.send_replace(coverage)),
+            Err(error) if error.is_transient() => {
+                tracing::debug!("{}: {error}", self.import.name())
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// Ends when a stop has waited long enough for the store.
+    async fn lose_patience(&self) {
+        self.stop.cancelled().await;
+        let (since, store) = (Instant::now(), &self.import.recipe.store);
+        while since.elapsed() < store.activity().hold.map_or(STOP_AT_LAST, |_| STOP_WHEN_HELD) {
+            sleep(Duration::from_millis(50)).await;
+        }
+        tracing::info!(
+            "{}: the store cannot take the rest now; it will be read again next time",
+            self.import.name()
+        );
+    }
+
+    async fn find_ends(&self) -> Result<BTreeMap<Partition, Offset>> {
+        let Import { source, recipe, .. } = &*self.import;
+        let (started, mut backoff) = (Instant::now(), Backoff::default());
+        loop {
+            let partitions: Vec<_> = discovery::partitions(&self.coverage.borrow()).collect();
+            // In this order, only an open transaction can leave an end below what was written.
+            let written = source.client.offsets(&partitions, At::End).await?;
+            let ends = source.client.offsets(&partitions, source.end()).await?;
+            let state = recipe.store.state();
+            let unready = |p: &&Partition| {
+                !ends.contains_key(p) || state.position(&recipe.import, p).is_none()
+            };
+            let Some(leaderless) = partitions.iter().find(unready) else {
+                for (partition, end) in ends.iter().filter(|(p, end)| written.get(p) > Some(end)) {
+                    tracing::warn!(
+                        "{}: {partition}: an open transaction holds this run at offset {end}",
+                        recipe.import
+                    );
+                }
+                return Ok(ends);
+            };
+            if started.elapsed() > LEADER_WAIT {
+                return Err(Error::unavailable(format!(
+                    "{leaderless} has had no leader for {LEADER_WAIT:?}"
+                )));
+            }
+            backoff.wait().await;
+            self.discover().await?;
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Starts the imports of a configuration, and lets a program watch and stop them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::future::{join_all, try_join_all};
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::discovery::discover;
+use super::driver;
+use super::encode::Recipe;
+use super::progress::{Monitor, Phase, Progress};
+use super::resources::Resources;
+use super::source::{Import, Source};
+
+use crate::{Config, Error, Logstore, Result};
+
+/// How long a run lasts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Until {
+    /// Until [`Handle::stop`]. A replay still ends by itself.
+    Stopped,
+    /// Until the end offsets seen at the start are committed.
+    CaughtUp,
+}
+
+/// The running imports of a [`Config`].
+///
+/// Dropping it abandons what is not yet committed, which the next run reads again.
+pub struct Importer {
+    handle: Handle,
+    task: AbortOnDropHandle<()>,
+}
+
+/// Watches and stops a run, from any task.
+#[derive(Clone)]
+pub struct Handle(pub(crate) Arc<Run>);
+
+/// What all the tasks of a run share.
+pub(crate) struct Run {
+    pub stores: BTreeMap<String, Logstore>,
+    pub imports: Vec<Arc<Import>>,
+    pub resources: Arc<Resources>,
+    pub stop: CancellationToken,
+    started: Instant,
+}
+
+impl Importer {
+    /// Checks the configuration, the brokers, the topics and the stores, then starts every import
+    /// on the current tokio runtime. From here on, outages are waited out.
+    pub async fn start(config: Config, until: Until) -> Result<Self> {
+        config.check()?;
+        let started = Instant::now();
+        let connecting = config.imports.iter().map(async |(name, import)| {
+            Source::connect(name, import)
+                .await
+                .map_err(|error| error.about(format_args!("import {name}")))
+        });
+        let sources =
+            stream::iter(connecting.collect::<Vec<_>>()).buffered(32).try_collect().await?;
+        let mut stores = BTreeMap::new();
+        for (name, store) in &config.logstores {
+            stores.insert(name.clone(), Logstore::connect(store, true)?);
+        }
+        Self::start_on(config, until, sources, stores, started).await
+    }
+
+    /// `sources` has one entry for each of the configuration's imports, in order.
+    pub(crate) async fn start_on(
+        config: Config,
+        until: Until,
+        sources: Vec<Source>,
+        stores: BTreeMap<String, Logstore>,
+        started: Instant,
+    ) -> Result<Self> {
+        try_join_all(stores.iter().map(|(name, store)| store.prepare(&config.logstores[name])))
+            .await?;
+        let resources = Arc::new(Resources::new(config.memory));
+        let mut imports = Vec::new();
+        for ((name, import), source) in config.imports.iter().zip(sources) {
+            let plan = import.plan()?;
+            let recipe = Arc::new(Recipe::new(
+                name,
+                plan,
+                import.routing,
+                stores[config.logstore_of(name)].clone(),
+            ));
+            imports.push(Arc::new(Import {
+                source,
+                recipe,
+                resources: resources.clone(),
+                monitor: Monitor::default(),
+            }));
+        }
+        let coverages = try_join_all(imports.iter().map(async |import| {
+            discover(import)
+                .await
+                .map_err(|error| error.about(format_args!("import {}", import.name())))
+        }))
+        .await?;
+
+        let stop = CancellationToken::new();
+        let running = imports.iter().zip(coverages).map(|(import, coverage)| {
+            if coverage.is_empty() {
+                tracing::warn!("{}: no topic matches topic_pattern", import.name());
+            }
+            let bounded = until == Until::CaughtUp || import.source.replay.is_some();
+            supervise(import.clone(), driver::run(import.clone(), coverage, bounded, stop.clone()))
+        });
+        let running = join_all(running.collect::<Vec<_>>());
+        let handle = Handle(Arc::new(Run { stores, imports, resources, stop, started }));
+        let run = handle.0.clone();
+        let task = tokio::spawn(async move {
+            let tending = run
+                .stores
+                .iter()
+                .map(|(name, store)| store.tend(&config.logstores[name], run.stop.clone()));
+            let importing = async {
+                running.await;
+                run.stop.cancel();
+            };
+            tokio::join!(importing, join_all(tending));
+        });
+        Ok(Self { handle, task: AbortOnDropHandle::new(task) })
+    }
+
+    /// A handle to watch and stop this run.
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Waits until every import has ended. The error is that of the first one that failed.
+    pub async fn wait(self) -> Result<Progress> {
+        self.task.await.map_err(Error::failed)?;
+        let progress = self.handle.progress();
+        match progress.imports.iter().find_map(|import| import.failure()) {
+            Some(error) => Err(error.clone()),
+            None => Ok(progress),
+        }
+    }
+}
+
+/// Runs an import as a task of its own, so that its failure stops no other.
+async fn supervise(import: Arc<Import>, run: impl Future<Output = Result<()>> + Send + 'static) {
+    let result = AbortOnDropHandle::new(tokio::spawn(run))
+        .await
+        .unwrap_or_else(|panic| Err(Error::failed(panic)));
+    import.monitor.ended(match result {
+        Ok(()) => Phase::Finished,
+        Err(error) => Phase::Failed(error.about(format_args!("import {}", import.name()))),
+    });
+}
+
+impl Handle {
+    /// How far the imports are now.
+    pub fn progress(&self) -> Progress {
+        let Run { imports, resources, started, .. } = &*self.0;
+        Progress {
+            elapsed: started.elapsed(),
+            imports: imports.iter().map(|import| import.progress()).collect(),
+            busy_workers: resources.busy_workers(),
+            max_workers: resources.workers,
+            memory: (resources.input.used() + resources.output.used()) as u64,
+        }
+    }
+
+    /// Makes every import commit what it has in hand and end.
+    pub fn stop(&self) {
+        self.0.stop.cancel();
+    }
+
+    /// The logstore with this name in the configuration, for reading while the imports run.
+    pub fn logstore(&self, name: &str) -> Option<&Logstore> {
+        self.0.stores.get(name)
+    }
+}

@@ -1,0 +1,137 @@
+//! A run of fetched spans, which one worker at a time cuts into pieces.
+
+use std::collections::{HashMap, VecDeque};
+use std::ops::ControlFlow;
+
+use super::encode::{Encoder, Input, Piece, Recipe, Room};
+use super::resources::Tools;
+use crate::kafka::batch::{Item, Scratch, Span, SpanReader};
+use crate::logstore::state::Advance;
+use crate::model::{Micros, Position};
+use crate::{Error, Offset, Partition, Result};
+
+#[derive(Default)]
+pub(super) struct Job {
+    parts: VecDeque<Part>,
+    /// The size of its spans as fetched, and their likely size as logs.
+    pub fetched: usize,
+    pub expected: u64,
+}
+
+/// What is left of one span.
+struct Part {
+    reader: SpanReader,
+    from: Offset,
+    generation: u32,
+}
+
+/// A piece, and what the import learns from it.
+pub(super) struct Cut {
+    pub piece: Piece,
+    /// The newest Kafka timestamp in each span that it draws on.
+    pub times: Vec<(Partition, Micros)>,
+    /// Why the import must stop once the piece is committed.
+    pub failure: Option<Error>,
+}
+
+impl Job {
+    pub(super) fn push(&mut self, span: Span, generation: u32, expansion: f32) {
+        self.fetched += span.encoded_len();
+        self.expected += (span.encoded_len() as f32 * expansion) as u64;
+        self.parts.push_back(Part { from: span.from, reader: SpanReader::new(span), generation });
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.parts.is_empty()
+    }
+
+    pub(super) fn has(&self, partition: &Partition) -> bool {
+        self.parts.iter().any(|part| part.reader.span().partition == *partition)
+    }
+
+    /// Encodes as much as fits one segment, and keeps the rest.
+    pub(super) fn cut(
+        &mut self,
+        recipe: &Recipe,
+        tools: &mut Tools,
+        memory_limit: usize,
+    ) -> Result<Cut> {
+        let mut encoder = Encoder::new(recipe, &mut tools.writer, self.expected, memory_limit);
+        let (mut advances, mut times, mut failure) = (Vec::new(), HashMap::new(), None);
+        let mut left = VecDeque::new();
+        while let Some(mut part) = self.parts.pop_front() {
+            let partition = part.reader.span().partition.clone();
+            let mut room = encoder.source(Some(&partition), part.generation);
+            // However little memory there is, each piece gets somewhere.
+            if room == Room::More || (room == Room::None && advances.is_empty()) {
+                let (to, end) = part.read(&mut encoder, &mut tools.scratch);
+                times.extend(part.reader.span().newest.map(|time| (partition.clone(), time)));
+                advances.push(Advance {
+                    partition,
+                    generation: part.generation,
+                    from: part.from,
+                    to,
+                });
+                part.from = to.offset;
+                match end {
+                    Ok(None) => continue,
+                    Ok(Some(no_room)) => room = no_room,
+                    Err(error) => {
+                        failure = Some(error);
+                        break;
+                    }
+                }
+            }
+            left.push_back(part);
+            if room == Room::None {
+                break;
+            }
+        }
+        left.append(&mut self.parts);
+        self.parts = left;
+        let mut piece = encoder.finish()?;
+        piece.append.advances = advances;
+        Ok(Cut { piece, times: times.into_iter().collect(), failure })
+    }
+}
+
+impl Part {
+    /// Returns the position reached and, unless the span is used up, why reading stopped.
+    fn read(
+        &mut self,
+        encoder: &mut Encoder<'_>,
+        scratch: &mut Scratch,
+    ) -> (Position, Result<Option<Room>>) {
+        let (mut room, mut refused) = (Room::More, None);
+        let done = self.reader.read(scratch, |item| {
+            room = match item {
+                Item::Undecodable(batch) => encoder.undecodable(&batch),
+                Item::Message(message) => {
+                    let input = Input {
+                        offset: message.offset,
+                        time: message.time,
+                        key: message.key,
+                        value: message.value,
+                        headers: message.headers,
+                        size: message.size,
+                    };
+                    encoder.message(&input).unwrap_or_else(|why| {
+                        refused = Some((message.offset, why));
+                        Room::None
+                    })
+                }
+            };
+            if room == Room::More { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        let position = self.reader.position();
+        let Some((offset, why)) = refused else {
+            return (position, done.map(|done| (!done).then_some(room)));
+        };
+        let partition = &self.reader.span().partition;
+        let error = Error::failed(format!(
+            "{partition}: stopped before offset {offset}, which cannot be parsed: {why}; \
+             set on_error to \"keep\" or \"reject\" to go on"
+        ));
+        (Position { offset, last: None, ..position }, Err(error))
+    }
+}

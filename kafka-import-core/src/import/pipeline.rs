@@ -1,0 +1,205 @@
+//! Encodes and uploads jobs side by side, and commits their pieces in order.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use futures::stream::FuturesOrdered;
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::job::{Cut, Job};
+use super::moves::Jump;
+use super::source::Import;
+use crate::logstore::state::{Append, Refusal, State};
+use crate::logstore::{Commit, Counters, Lane};
+use crate::model::Micros;
+use crate::{Error, Partition, Result};
+
+/// Changes that may wait for the committer at once.
+const QUEUED: usize = 1024;
+
+/// Dropping it abandons whatever is not committed; that is read again from the stored positions.
+pub(super) struct Pipeline {
+    stages: Option<mpsc::Sender<Stage>>,
+    task: AbortOnDropHandle<Result<Outcome>>,
+}
+
+pub(super) enum Outcome {
+    /// Everything handed in is committed.
+    Drained,
+    /// Something handed in no longer fitted the store, for this reason.
+    Stale(String),
+}
+
+/// What is handed in, in the order of the offsets.
+pub(super) enum Work {
+    Job(Job),
+    Jump(Jump),
+}
+
+/// The steps that one piece of work yields.
+pub(super) struct Stage {
+    steps: mpsc::Receiver<Result<Step>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+enum Step {
+    Append(Box<Append>, Vec<(Partition, Micros)>),
+    Jump(Jump),
+}
+
+/// The right to hand in one piece of work.
+pub(super) struct Turn(mpsc::OwnedPermit<Stage>);
+
+impl Pipeline {
+    pub(super) fn new(import: Arc<Import>) -> Self {
+        // With the stage being committed, that is one job ready for each worker that finishes.
+        let (stages, queue) = mpsc::channel(import.resources.workers + 1);
+        Self {
+            stages: Some(stages),
+            task: AbortOnDropHandle::new(tokio::spawn(commit_in_order(import, queue))),
+        }
+    }
+
+    /// Waits for room. It never ends if the pipeline has, which [`outcome`](Self::outcome) reports.
+    pub(super) fn turn(&self) -> impl Future<Output = Turn> + use<> {
+        let stages = self.stages.clone();
+        async move {
+            match futures::future::OptionFuture::from(stages.map(mpsc::Sender::reserve_owned)).await
+            {
+                Some(Ok(permit)) => Turn(permit),
+                _ => std::future::pending().await,
+            }
+        }
+    }
+
+    /// Says that no more work will come.
+    pub(super) fn close(&mut self) {
+        self.stages = None;
+    }
+
+    pub(super) async fn outcome(&mut self) -> Result<Outcome> {
+        (&mut self.task).await.map_err(Error::failed)?
+    }
+}
+
+impl Turn {
+    pub(super) fn hand_in(self, import: &Arc<Import>, work: Work) {
+        let (sender, steps) = mpsc::channel(1);
+        let import = import.clone();
+        let task = tokio::spawn(async move {
+            let last = match work {
+                Work::Jump(jump) => Some(Ok(Step::Jump(jump))),
+                Work::Job(job) => encode(import, job, &sender).await.err().map(Err),
+            };
+            if let Some(step) = last {
+                let _ = sender.send(step).await;
+            }
+        });
+        self.0.send(Stage { steps, _task: AbortOnDropHandle::new(task) });
+    }
+}
+
+async fn encode(
+    import: Arc<Import>,
+    mut job: Job,
+    steps: &mpsc::Sender<Result<Step>>,
+) -> Result<()> {
+    let (resources, fetched, mut decoded) = (&import.resources, job.fetched, 0);
+    let limit = resources.segment_bytes;
+    while !job.is_empty() {
+        let Ok(slot) = steps.reserve().await else { break };
+        let mut memory = resources.output.reserve(limit).await;
+        let recipe = import.recipe.clone();
+        let cut;
+        (cut, job) = resources.work(move |tools| (job.cut(&recipe, tools, limit), job)).await?;
+        let Cut { piece, times, failure } = cut?;
+        memory.shrink_to(piece.memory());
+        decoded += import.monitor.encoded(&piece);
+        let append = piece.upload(&import.recipe.store).await?;
+        slot.send(Ok(Step::Append(Box::new(append), times)));
+        failure.map_or(Ok(()), Err)?;
+    }
+    import.monitor.learn_expansion(fetched, decoded);
+    Ok(())
+}
+
+impl Step {
+    fn apply(&self, import: &str, state: &mut State) -> Result<(), Refusal> {
+        match self {
+            Self::Append(append, _) => append.apply(state),
+            Self::Jump(jump) => jump.apply(import, state),
+        }
+    }
+
+    fn counters(&self) -> Counters {
+        let mut sum = Counters::default();
+        match self {
+            Self::Append(append, _) => {
+                append.counters.values().for_each(|counters| sum.add(counters))
+            }
+            Self::Jump(jump) => sum.lost = jump.lost(),
+        }
+        sum
+    }
+
+    fn committed(&self, import: &Import) {
+        let mut times: &[_] = &[];
+        match self {
+            Self::Append(_, newest) => times = newest,
+            Self::Jump(jump) => tracing::warn!("{}", jump.event(import.name())),
+        }
+        import.monitor.committed(&self.counters(), times);
+    }
+}
+
+/// Passes each step to the committer without waiting for the one before, so that they share commits.
+async fn commit_in_order(import: Arc<Import>, mut queue: mpsc::Receiver<Stage>) -> Result<Outcome> {
+    let (store, lane) = (&import.recipe.store, Lane::new());
+    let (mut stage, mut waiting, mut waiting_bytes) = (None, FuturesOrdered::new(), 0);
+    // Set once nothing more will be submitted.
+    let mut end = None;
+    loop {
+        // Work far ahead of the shard rate would only be wasted by a stop or a split.
+        let has_room =
+            end.is_none() && waiting.len() < QUEUED && waiting_bytes < import.flush_quota();
+        tokio::select! {
+            biased;
+            Some((step, commit)) = waiting.next() => {
+                let step: Arc<Step> = step;
+                waiting_bytes -= step.counters().bytes;
+                match commit? {
+                    Commit::Won(_) => step.committed(&import),
+                    Commit::Stale(reason) => return Ok(Outcome::Stale(reason)),
+                    Commit::Unknown => return Ok(Outcome::Stale("a commit was overtaken".into())),
+                }
+            }
+            step = next_step(&mut stage, &mut queue), if has_room => match step {
+                Some(Ok(step)) => {
+                    let (step, name) = (Arc::new(step), import.name().to_owned());
+                    waiting_bytes += step.counters().bytes;
+                    let change = step.clone();
+                    let commit = store.submit(Some(lane), move |state| change.apply(&name, state)).await?;
+                    waiting.push_back(async move { (step, commit.await) });
+                }
+                Some(Err(error)) => end = Some(Err(error)),
+                None => end = Some(Ok(Outcome::Drained)),
+            },
+            else => return end.unwrap_or(Ok(Outcome::Drained)),
+        }
+    }
+}
+
+async fn next_step(
+    stage: &mut Option<Stage>,
+    queue: &mut mpsc::Receiver<Stage>,
+) -> Option<Result<Step>> {
+    loop {
+        if let Some(current) = stage
+            && let Some(step) = current.steps.recv().await
+        {
+            return Some(step);
+        }
+        *stage = Some(queue.recv().await?);
+    }
+}

@@ -1,0 +1,276 @@
+//! What a running import reports about itself.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::encode::Piece;
+use super::source::Import;
+use crate::kafka::Watermarks;
+use crate::logstore::Counters;
+use crate::logstore::state::{Hold, State};
+use crate::model::Micros;
+use crate::{Error, Offset, Partition, clock};
+
+/// A snapshot of a run.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The time since it started.
+    pub elapsed: Duration,
+    /// Its imports, by name.
+    pub imports: Vec<ImportProgress>,
+    /// Workers that are encoding now.
+    pub busy_workers: usize,
+    /// The most that can, given the cores and the memory budget.
+    pub max_workers: usize,
+    /// Bytes of the memory budget that are reserved now.
+    pub memory: u64,
+}
+
+impl Progress {
+    /// What all imports have committed in this run.
+    pub fn total(&self) -> Counters {
+        let mut total = Counters::default();
+        self.imports.iter().for_each(|import| total.add(&import.committed));
+        total
+    }
+}
+
+/// A snapshot of one import. Counts are those of this run, in this process.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ImportProgress {
+    /// Its name in the configuration.
+    pub name: String,
+    /// Whether it is still running.
+    pub phase: Phase,
+    /// Messages read from Kafka, committed or not.
+    pub read_messages: u64,
+    /// Their size.
+    pub read_bytes: u64,
+    /// What is durable in the store.
+    pub committed: Counters,
+    /// How many partitions this process reads.
+    pub partitions: usize,
+    /// Offsets in those that are not yet committed: up to Kafka's ends, or a bounded run's.
+    pub lag: u64,
+    /// The age of the last message committed, in the partition furthest behind. Zero with no lag.
+    pub lag_time: Duration,
+    /// The offsets that a bounded run had to read when it began.
+    pub backlog: Option<u64>,
+    /// Of what Kafka holds of the worst partition, the share already imported: 1 with no lag, and
+    /// 0 when retention is about to delete what has not been read.
+    pub retention_margin: f64,
+    /// What holds it back, if it is behind.
+    pub bottleneck: Option<Bottleneck>,
+    /// Why Kafka or the store cannot be used now.
+    pub outage: Option<String>,
+    /// Whether a key was refused a column because the table has as many as it takes.
+    pub columns_capped: bool,
+}
+
+impl ImportProgress {
+    /// Why it stopped, if it failed.
+    pub fn failure(&self) -> Option<&Error> {
+        match &self.phase {
+            Phase::Failed(error) => Some(error),
+            _ => None,
+        }
+    }
+}
+
+/// Whether an import is still running.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// It is reading, or waiting for more.
+    #[default]
+    Running,
+    /// It caught up or was stopped.
+    Finished,
+    /// It stopped for this reason. Other imports go on.
+    Failed(#[serde(serialize_with = "message")] Error),
+}
+
+fn message<S: serde::Serializer>(error: &Error, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_str(error)
+}
+
+/// What holds an import back. Its `Display` names the setting that would help.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Bottleneck {
+    /// Fetching, or `bandwidth`.
+    Kafka,
+    /// Decoding, parsing and encoding.
+    Cpu,
+    /// The shards are at their rate.
+    Shards,
+    /// Uploads and commits, or the store's capacity.
+    Store,
+}
+
+impl std::fmt::Display for Bottleneck {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Kafka => "waiting for Kafka",
+            Self::Cpu => "using every worker",
+            Self::Shards => "held by the shard rate: raise shard_rate or max_shards",
+            Self::Store => "waiting for the store",
+        })
+    }
+}
+
+/// Where an import's tasks note what [`ImportProgress`] is made from.
+#[derive(Default)]
+pub(crate) struct Monitor {
+    notes: Mutex<Notes>,
+    committed: tokio::sync::Notify,
+}
+
+#[derive(Default)]
+struct Notes {
+    phase: Phase,
+    read: Counters,
+    committed: Counters,
+    commits: u64,
+    times: HashMap<Partition, Micros>,
+    reading: Vec<Partition>,
+    watermarks: Option<Watermarks>,
+    ends: BTreeMap<Partition, Offset>,
+    backlog: Option<u64>,
+    backed_up: bool,
+    columns_capped: bool,
+    expansion: Option<f32>,
+}
+
+impl Monitor {
+    fn notes(&self) -> MutexGuard<'_, Notes> {
+        self.notes.lock().unwrap()
+    }
+
+    pub(super) fn ended(&self, phase: Phase) {
+        self.notes().phase = phase;
+    }
+
+    pub(super) fn watch(&self, watermarks: Watermarks) {
+        self.notes().watermarks = Some(watermarks);
+    }
+
+    pub(super) fn reading(&self, partitions: Vec<Partition>) {
+        self.notes().reading = partitions;
+    }
+
+    pub(super) fn bound(&self, ends: &BTreeMap<Partition, Offset>, state: &State, import: &str) {
+        let left = ends
+            .iter()
+            .filter_map(|(p, end)| Some(behind(state.position(import, p)?.position.offset, *end)));
+        let mut notes = self.notes();
+        (notes.backlog, notes.ends) = (Some(left.sum()), ends.clone());
+    }
+
+    /// Whether fetched work is waiting for room in the pipeline.
+    pub(super) fn backed_up(&self, backed_up: bool) {
+        self.notes().backed_up = backed_up;
+    }
+
+    /// Returns the size of the piece's messages.
+    pub(super) fn encoded(&self, piece: &Piece) -> u64 {
+        let mut notes = self.notes();
+        let before = notes.read.bytes;
+        piece.append.counters.values().for_each(|counters| notes.read.add(counters));
+        notes.columns_capped |= piece.segment.as_ref().is_some_and(|segment| segment.capped);
+        notes.read.bytes - before
+    }
+
+    pub(super) fn committed(&self, counters: &Counters, times: &[(Partition, Micros)]) {
+        let mut notes = self.notes();
+        notes.commits += 1;
+        notes.committed.add(counters);
+        notes.times.extend(times.iter().cloned());
+        self.committed.notify_one();
+    }
+
+    /// Ends at once if there has been a commit since it last did.
+    pub(super) async fn next_commit(&self) {
+        self.committed.notified().await;
+    }
+
+    pub(super) fn commits(&self) -> u64 {
+        self.notes().commits
+    }
+
+    /// How many bytes of messages a fetched byte has lately held.
+    pub(super) fn expansion(&self) -> f32 {
+        self.notes().expansion.unwrap_or(4.0)
+    }
+
+    pub(super) fn learn_expansion(&self, fetched: usize, decoded: u64) {
+        self.notes().expansion = Some(decoded as f32 / fetched.max(1) as f32);
+    }
+}
+
+fn behind(position: Offset, end: Offset) -> u64 {
+    end.saturating_sub(position).max(0) as u64
+}
+
+impl Import {
+    pub(super) fn progress(&self) -> ImportProgress {
+        let (store, notes) = (&self.recipe.store, self.monitor.notes());
+        let (state, activity, now) =
+            (store.state(), store.activity(), clock::now().as_microsecond());
+        let (mut lag, mut oldest, mut retention_margin) = (0, now, 1.0_f64);
+        for partition in &notes.reading {
+            let Some(offset) = state.position(self.name(), partition).map(|it| it.position.offset)
+            else {
+                continue;
+            };
+            let marks = notes.watermarks.as_ref().and_then(|marks| marks.get(partition));
+            let end = notes.ends.get(partition).copied().or(marks.map(|marks| marks.stable));
+            let Some(end) = end.filter(|end| *end > offset) else { continue };
+            lag += behind(offset, end);
+            oldest = oldest.min(notes.times.get(partition).copied().unwrap_or(now));
+            // A log that starts at 0 has had nothing deleted yet.
+            if let Some(start) = marks.map(|marks| marks.start).filter(|start| *start > 0) {
+                retention_margin = retention_margin
+                    .min(behind(start, offset) as f64 / behind(start, end).max(1) as f64);
+            }
+        }
+        let running = matches!(notes.phase, Phase::Running);
+        let kafka_outage = notes.watermarks.as_ref().and_then(Watermarks::outage);
+        let bottleneck = match activity.hold {
+            _ if !running => None,
+            _ if activity.outage.is_some() => Some(Bottleneck::Store),
+            _ if kafka_outage.is_some() => Some(Bottleneck::Kafka),
+            _ if lag == 0 => None,
+            Some(Hold::ShardRate) => Some(Bottleneck::Shards),
+            Some(Hold::Capacity | Hold::DiskFull) => Some(Bottleneck::Store),
+            None if self.resources.busy_workers() == self.resources.workers => {
+                Some(Bottleneck::Cpu)
+            }
+            None if notes.backed_up => Some(Bottleneck::Store),
+            // Logs that only wait for their flush are not behind.
+            None if now - oldest < 3 * state.settings.flush_interval().as_micros() as i64 => None,
+            None => Some(Bottleneck::Kafka),
+        };
+        ImportProgress {
+            name: self.name().into(),
+            phase: notes.phase.clone(),
+            read_messages: notes.read.messages,
+            read_bytes: notes.read.bytes,
+            committed: notes.committed.clone(),
+            partitions: notes.reading.len(),
+            lag,
+            lag_time: Duration::from_micros(now.abs_diff(oldest)),
+            backlog: notes.backlog,
+            retention_margin,
+            bottleneck,
+            outage: activity.outage.or(kafka_outage).filter(|_| running),
+            columns_capped: notes.columns_capped,
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Moves an import's positions by hand.
+
+use std::str::FromStr;
+
+use jiff::Timestamp;
+
+use super::source::Source;
+use crate::kafka::At;
+use crate::logstore::EventKind;
+use crate::logstore::state::Stored;
+use crate::{Config, Error, Logstore, Offset, Partition, Result};
+
+/// Where a [`Reset`] moves positions to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ResetTo {
+    /// The first record that Kafka still holds.
+    Earliest,
+    /// The end of the partition.
+    Latest,
+    /// The first record at or after this time.
+    Time(Timestamp),
+    /// This offset, which Kafka must hold.
+    Offset(Offset),
+}
+
+impl FromStr for ResetTo {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "earliest" => Ok(Self::Earliest),
+            "latest" => Ok(Self::Latest),
+            _ => text.parse().map(Self::Offset).or_else(|_| text.parse().map(Self::Time)).map_err(
+                |_| {
+                    Error::config(
+                        "give earliest, latest, an offset, or a time such as 2030-01-31T12:00:00Z",
+                    )
+                },
+            ),
+        }
+    }
+}
+
+/// A change of positions that has been worked out and not yet made.
+#[derive(Debug)]
+pub struct Reset {
+    /// Each partition with its position now and afterwards. Going back imports records again;
+    /// going forward skips them.
+    pub moves: Vec<(Partition, Offset, Offset)>,
+    import: String,
+    store: Logstore,
+}
+
+impl Reset {
+    /// Works out the new positions of those of an import's partitions that `select` accepts.
+    pub async fn plan(
+        config: &Config,
+        import: &str,
+        to: ResetTo,
+        select: impl Fn(&Partition) -> bool,
+    ) -> Result<Self> {
+        let source = Source::connect(import, config.import(Some(import))?.1).await?;
+        let store = Logstore::open_with(&config.logstores[config.logstore_of(import)]).await?;
+        let state = store.state();
+        state.import(import)?.check_cluster(source.topics().await?.cluster_id.as_deref())?;
+        let (partitions, stored): (Vec<_>, Vec<_>) =
+            state.positions(import).filter(|(it, _)| select(it)).unzip();
+        if partitions.is_empty() {
+            return Err(Error::config(format!("the import \"{import}\" has no such partition")));
+        }
+        let offsets = |at| source.client.offsets(&partitions, at);
+        let first = if let ResetTo::Time(time) = to { At::Time(time) } else { At::Earliest };
+        let (firsts, ends) = tokio::try_join!(offsets(first), offsets(source.end()))?;
+        let moves = partitions.iter().zip(stored).map(|(partition, stored)| {
+            let (&first, &end) = (firsts.get(partition).zip(ends.get(partition)))
+                .ok_or_else(|| Error::unavailable(format!("{partition} has no leader")))?;
+            let offset = match to {
+                ResetTo::Earliest | ResetTo::Time(_) => first,
+                ResetTo::Latest => end,
+                ResetTo::Offset(offset) if (first..=end).contains(&offset) => offset,
+                ResetTo::Offset(offset) => {
+                    return Err(Error::config(format!(
+                        "{partition} runs from offset {first} to {end}, without {offset}"
+                    )));
+                }
+            };
+            Ok((partition.clone(), stored.position.offset, offset))
+        });
+        Ok(Self { moves: moves.collect::<Result<_>>()?, import: import.into(), store })
+    }
+
+    /// Commits the new positions. Running imports follow within seconds.
+    pub async fn apply(self) -> Result<()> {
+        let Self { moves, import, store } = self;
+        let change = store.change_import(&import, move |state, import| {
+            for (partition, _, to) in &moves {
+                let Some(stored) =
+                    state.position(import, partition).filter(|it| it.position.offset != *to)
+                else {
+                    continue;
+                };
+                state.set_position(import, partition, Stored::at(*to, stored.generation + 1));
+                let (partition, from) = (partition.clone(), stored.position.offset);
+                state.record(EventKind::Reset { import: import.into(), partition, from, to: *to });
+            }
+            Ok(())
+        });
+        change.await
+    }
+}

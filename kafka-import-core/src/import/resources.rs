@@ -1,0 +1,81 @@
+//! Divides the memory budget and the cores among all the imports of a process.
+
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::Semaphore;
+
+use crate::budget::Budget;
+use crate::kafka::batch::Scratch;
+use crate::logstore::segment::SegmentWriter;
+use crate::units::MIB;
+use crate::{Error, Result, Size};
+
+/// The share of the budget that pays for one worker's buffers and for keeping it fed.
+const MEMORY_PER_WORKER: usize = 32 * MIB;
+
+pub(crate) struct Resources {
+    /// For what has been received and not yet encoded.
+    pub input: Budget,
+    /// For segments that are being encoded or uploaded.
+    pub output: Budget,
+    pub workers: usize,
+    /// A segment is cut when its writer holds this much.
+    pub segment_bytes: usize,
+    /// A job is dispatched when it holds this much as fetched.
+    pub job_bytes: usize,
+    pub fetch_bytes: usize,
+    free: Arc<Semaphore>,
+    idle: Arc<Mutex<Vec<Tools>>>,
+}
+
+/// The buffers and codec contexts that a worker reuses.
+pub(crate) struct Tools {
+    pub writer: SegmentWriter,
+    pub scratch: Scratch,
+}
+
+impl Resources {
+    pub(crate) fn new(memory: Size) -> Self {
+        let memory = usize::try_from(memory.0).unwrap_or(usize::MAX);
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let workers = (memory / MEMORY_PER_WORKER).clamp(1, cores);
+        // The last quarter is the workers' scratch space.
+        let (input, output) = (memory / 20 * 8, memory / 20 * 7);
+        let job_bytes = (input / (workers + 5)).min(16 * MIB);
+        Self {
+            input: Budget::new(input),
+            output: Budget::new(output),
+            workers,
+            segment_bytes: (output / (workers + 1)).min(32 * MIB),
+            job_bytes,
+            fetch_bytes: (job_bytes / 2).min(4 * MIB),
+            free: Arc::new(Semaphore::new(workers)),
+            idle: Arc::default(),
+        }
+    }
+
+    pub(crate) fn busy_workers(&self) -> usize {
+        self.workers - self.free.available_permits()
+    }
+
+    /// Runs `task` on a worker. Threads start as they are needed and stop when idle.
+    pub(crate) async fn work<T: Send + 'static>(
+        &self,
+        task: impl FnOnce(&mut Tools) -> T + Send + 'static,
+    ) -> Result<T> {
+        let turn = self.free.clone().acquire_owned().await.expect("the semaphore is never closed");
+        let idle = self.idle.clone();
+        let done = tokio::task::spawn_blocking(move || {
+            let tools = idle.lock().unwrap().pop();
+            let mut tools = tools.unwrap_or_else(|| Tools {
+                writer: SegmentWriter::new(),
+                scratch: Scratch::default(),
+            });
+            let result = task(&mut tools);
+            idle.lock().unwrap().push(tools);
+            drop(turn);
+            result
+        });
+        done.await.map_err(|error| Error::failed(format!("a worker failed: {error}")))
+    }
+}

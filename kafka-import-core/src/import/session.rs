@@ -1,0 +1,229 @@
+//! Gathers what a consumer fetches into work for a pipeline.
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::discovery::{self, Coverage};
+use super::group::Share;
+use super::job::Job;
+use super::moves::Jump;
+use super::pipeline::{Outcome, Pipeline, Work};
+use super::source::Import;
+use crate::config::OnGap;
+use crate::kafka::batch::Span;
+use crate::kafka::{Assignment, Consumer, Event, Move};
+use crate::logstore::state::Stored;
+use crate::units::MIB;
+use crate::{Error, Offset, Partition, Result};
+
+/// The size of the logs that a job should hold, and so of a segment when there is a backlog.
+const JOB_LOGS: u64 = 32 * MIB as u64;
+
+/// What to read, and for how long.
+pub(super) struct Orders {
+    pub coverage: watch::Receiver<Coverage>,
+    pub share: watch::Receiver<Share>,
+    /// Where a bounded run ends.
+    pub ends: Option<BTreeMap<Partition, Offset>>,
+    pub stop: CancellationToken,
+}
+
+/// Why a session stopped reading.
+pub(super) enum End {
+    Done,
+    Failed(Error),
+    /// A topic is not the one that the positions and the ends belong to.
+    Rediscover,
+}
+
+/// One stretch of reading whose work all builds on the same stored positions.
+pub(super) struct Session<'a> {
+    import: &'a Arc<Import>,
+    orders: &'a mut Orders,
+    consumer: Consumer,
+    pipeline: Pipeline,
+    /// The partitions being read, each with its generation.
+    reading: HashMap<Partition, u32>,
+    /// Those that a bounded run has not yet read to their ends.
+    unfinished: HashSet<Partition>,
+    /// Spans that wait for others to share a segment, and when they stop waiting.
+    gathering: Job,
+    due: Option<Instant>,
+    /// Work that waits for room in the pipeline. Nothing is taken from the consumer meanwhile.
+    ready: VecDeque<Work>,
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn new(import: &'a Arc<Import>, orders: &'a mut Orders) -> Self {
+        let consumer = import.source.consumer(&import.resources);
+        import.monitor.watch(consumer.watermarks());
+        Self {
+            import,
+            orders,
+            consumer,
+            pipeline: Pipeline::new(import.clone()),
+            reading: HashMap::new(),
+            unfinished: HashSet::new(),
+            gathering: Job::default(),
+            due: None,
+            ready: VecDeque::new(),
+        }
+    }
+
+    pub(super) async fn run(mut self) -> Result<(Outcome, Option<End>)> {
+        self.assign();
+        let mut end = None;
+        loop {
+            if end.is_none() && self.orders.ends.is_some() && self.unfinished.is_empty() {
+                end = Some(End::Done);
+            }
+            if end.is_some() {
+                self.flush();
+                if self.ready.is_empty() {
+                    self.pipeline.close();
+                }
+            }
+            self.import.monitor.backed_up(!self.ready.is_empty());
+            let (reading, turn) = (end.is_none(), self.pipeline.turn());
+            tokio::select! {
+                biased;
+                outcome = self.pipeline.outcome() => return Ok((outcome?, end)),
+                turn = turn, if !self.ready.is_empty() => {
+                    turn.hand_in(self.import, self.ready.pop_front().expect("the branch's condition"));
+                }
+                () = self.orders.stop.cancelled(), if reading => end = Some(End::Done),
+                () = sleep_until(self.due.unwrap_or_else(Instant::now)), if self.due.is_some() => self.flush(),
+                _ = self.orders.coverage.changed(), if reading => {
+                    self.assign();
+                    end = self.was_reset().then_some(End::Rediscover);
+                }
+                _ = self.orders.share.changed(), if reading => {
+                    // Whoever had the new partitions has moved their positions. Stale ones only cost a restart.
+                    let _ = self.import.recipe.store.refresh().await;
+                    self.assign();
+                }
+                event = self.consumer.next(), if reading && self.ready.is_empty() => match event {
+                    Ok(Event::Spans(spans)) => self.gather(spans),
+                    Ok(Event::Moved { partition, at, cause }) => end = self.jump(partition, at, cause),
+                    Err(error) => end = Some(End::Failed(error)),
+                },
+                () = self.import.resources.input.pressure(), if self.due.is_some() => self.flush(),
+            }
+        }
+    }
+
+    /// Reads the partitions that are this process's to read, and no others.
+    fn assign(&mut self) {
+        let state = self.import.recipe.store.state();
+        let wanted: HashSet<_> = {
+            let (coverage, share) =
+                (self.orders.coverage.borrow_and_update(), self.orders.share.borrow_and_update());
+            discovery::partitions(&coverage).filter(|partition| share.has(partition)).collect()
+        };
+        let gone: Vec<_> = self
+            .reading
+            .extract_if(|partition, _| !wanted.contains(partition))
+            .map(|(p, _)| p)
+            .collect();
+        if !gone.is_empty() {
+            self.consumer.revoke(&gone);
+            self.flush();
+        }
+        let new = wanted.into_iter().filter(|partition| !self.reading.contains_key(partition));
+        let new = new.filter_map(|partition| {
+            Some((state.position(self.import.name(), &partition)?, partition))
+        });
+        let new: Vec<_> = new.collect();
+        self.seek(new);
+        self.import.monitor.reading(self.reading.keys().cloned().collect());
+    }
+
+    /// Whether someone else has started a new generation, which an idle partition would never find.
+    fn was_reset(&self) -> bool {
+        let state = self.import.recipe.store.state();
+        let stored = |partition| state.position(self.import.name(), partition);
+        self.reading
+            .iter()
+            .any(|(partition, ours)| stored(partition).is_some_and(|it| it.generation > *ours))
+    }
+
+    fn seek(&mut self, positions: Vec<(Stored, Partition)>) {
+        let state = self.import.recipe.store.state();
+        let assignments =
+            positions.into_iter().map(|(Stored { position, generation }, partition)| {
+                let until =
+                    self.orders.ends.as_ref().and_then(|ends| ends.get(&partition).copied());
+                self.reading.insert(partition.clone(), generation);
+                self.unfinished.extend(until.map(|_| partition.clone()));
+                let topic_id =
+                    state.topic(self.import.name(), &partition.topic).and_then(|topic| topic.id);
+                Assignment { partition, topic_id, position, until }
+            });
+        let assignments = assignments.collect();
+        self.consumer.assign(assignments);
+    }
+
+    fn gather(&mut self, spans: Vec<Span>) {
+        let Import { resources, monitor, recipe, .. } = &**self.import;
+        let (enough, expansion) = (JOB_LOGS.min(self.import.flush_quota()), monitor.expansion());
+        let interval = recipe.store.state().settings.flush_interval();
+        for span in spans {
+            let Some(&generation) = self.reading.get(&span.partition) else { continue };
+            if self
+                .orders
+                .ends
+                .as_ref()
+                .and_then(|ends| ends.get(&span.partition))
+                .is_some_and(|end| span.to >= *end)
+            {
+                self.unfinished.remove(&span.partition);
+            }
+            if span.from == span.to {
+                continue;
+            }
+            tracing::trace!("{}: fetched up to offset {}", span.partition, span.to);
+            self.due.get_or_insert_with(|| Instant::now() + interval);
+            self.gathering.push(span, generation, expansion);
+        }
+        if self.gathering.expected >= enough || self.gathering.fetched >= resources.job_bytes {
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        if self.due.take().is_some() {
+            self.ready.push_back(Work::Job(std::mem::take(&mut self.gathering)));
+        }
+    }
+
+    fn jump(&mut self, partition: Partition, from: Offset, cause: Move) -> Option<End> {
+        let generation = *self.reading.get(&partition)?;
+        let jump = Jump { partition, from, generation, cause };
+        match jump.cause {
+            Move::Recreated { topic_id: Some(_) } => return Some(End::Rediscover),
+            Move::Gap { .. } if self.import.source.config.on_gap == OnGap::Stop => {
+                let (partition, lost) = (&jump.partition, jump.lost());
+                return Some(End::Failed(Error::failed(format!(
+                    "{partition}: Kafka deleted {lost} records from offset {from} before they were read; \
+                     set on_gap = \"continue\" to record the gap and go on"
+                ))));
+            }
+            _ => {}
+        }
+        // A log that was cut or replaced may never again reach the end that this run saw.
+        let ends_moved = self.orders.ends.is_some()
+            && jump.lost() == 0
+            && self.unfinished.contains(&jump.partition);
+        // Only this partition's own spans must come first, and an old backlog has a gap in every one.
+        if self.gathering.has(&jump.partition) {
+            self.flush();
+        }
+        self.seek(vec![(jump.target(), jump.partition.clone())]);
+        self.ready.push_back(Work::Jump(jump));
+        ends_moved.then_some(End::Rediscover)
+    }
+}

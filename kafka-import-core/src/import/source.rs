@@ -1,0 +1,114 @@
+//! Where an import reads from, and everything that its tasks share.
+
+use std::sync::Arc;
+
+use super::encode::Recipe;
+use super::progress::Monitor;
+use super::resources::Resources;
+use crate::config::{ImportConfig, Isolation, TopicFilter};
+use crate::error::suggestion;
+use crate::kafka::{At, Client, Consumer, ConsumerOptions, Topics};
+use crate::{Error, Result, replay};
+
+/// A connection to the cluster or the replayed folder that an import names.
+pub(crate) struct Source {
+    pub client: Client,
+    pub config: ImportConfig,
+    /// Identifies the folder that is replayed.
+    pub replay: Option<String>,
+    filter: TopicFilter,
+}
+
+impl Source {
+    /// Connects, and checks that the named topics exist.
+    pub(crate) async fn connect(import: &str, config: &ImportConfig) -> Result<Self> {
+        let Some(folder) = config.replay.clone() else {
+            return Self::new(Client::connect(&config.connection, import).await?, config, None)
+                .await;
+        };
+        let path = std::fs::canonicalize(&folder).unwrap_or_default();
+        let identity =
+            format!("{:016x}", xxhash_rust::xxh3::xxh3_64(path.as_os_str().as_encoded_bytes()));
+        let broker = tokio::task::spawn_blocking(move || replay::Broker::open(&folder))
+            .await
+            .map_err(Error::failed)??;
+        let connection =
+            crate::ConnectionConfig { brokers: vec![broker.address()], ..Default::default() };
+        Self::new(
+            Client::connect_with(&connection, import, broker.dial()).await?,
+            config,
+            Some(identity),
+        )
+        .await
+    }
+
+    pub(crate) async fn new(
+        client: Client,
+        config: &ImportConfig,
+        replay: Option<String>,
+    ) -> Result<Self> {
+        let source =
+            Self { client, filter: config.topic_filter()?, config: config.clone(), replay };
+        let found = source.topics().await?.topics;
+        if let Some(missing) = config.topics.iter().find(|name| !found.contains_key(name.as_str()))
+        {
+            let all = source.client.topics(None).await?.topics;
+            let near = suggestion(missing, all.keys().map(AsRef::as_ref));
+            return Err(Error::failed(format!("the topic \"{missing}\" does not exist{near}")));
+        }
+        Ok(source)
+    }
+
+    /// The topics that the import covers now.
+    pub(crate) async fn topics(&self) -> Result<Topics> {
+        let named = &self.config.topics;
+        let mut found =
+            self.client.topics(self.config.topic_pattern.is_none().then_some(named)).await?;
+        let is_named = |name: &str| named.iter().any(|other| other == name);
+        found
+            .topics
+            .retain(|name, topic| self.filter.matches(name) && (!topic.internal || is_named(name)));
+        Ok(found)
+    }
+
+    pub(crate) fn consumer(&self, resources: &Resources) -> Consumer {
+        let options = ConsumerOptions {
+            read_committed: self.config.isolation == Isolation::ReadCommitted,
+            budget: resources.input.clone(),
+            fetch_bytes: resources.fetch_bytes,
+            bandwidth: self.config.bandwidth.bytes_per_second(),
+        };
+        Consumer::new(self.client.clone(), options)
+    }
+
+    /// The furthest that the import may read.
+    pub(crate) fn end(&self) -> At {
+        match self.config.isolation {
+            Isolation::ReadCommitted => At::Stable,
+            Isolation::ReadUncommitted => At::End,
+        }
+    }
+}
+
+/// One running import.
+pub(crate) struct Import {
+    pub source: Source,
+    pub recipe: Arc<Recipe>,
+    pub resources: Arc<Resources>,
+    pub monitor: Monitor,
+}
+
+impl Import {
+    pub(crate) fn name(&self) -> &str {
+        &self.recipe.import
+    }
+
+    /// The bytes of logs that all the store's shards take in one flush interval.
+    pub(super) fn flush_quota(&self) -> u64 {
+        let state = self.recipe.store.state();
+        state
+            .settings
+            .shard_quota()
+            .map_or(u64::MAX, |quota| quota.saturating_mul(state.shards.writable().count() as u64))
+    }
+}
