@@ -29,7 +29,7 @@ pub use logstore::{
     ShardStatus, Status,
 };
 pub use logstore::{Maintained, Retention, Watermark};
-pub use logstore::{Condition, Content, Lines, Log, Output, Query, parse_time};
+pub use logstore::{Content, FieldMatch, Lines, Log, Output, Query, parse_time};
 pub use model::{ColumnType, Cursor, Offset, Partition, ShardId};
 pub use parse::{
     ColumnConfig, Condition, Counts, Format, Literal, Mask, OnError, ParseConfig, ParseField,

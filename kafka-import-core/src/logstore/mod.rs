@@ -23,7 +23,7 @@ mod upkeep;
 pub(crate) use self::committer::{Commit, Lane};
 pub use self::config::{LogstoreConfig, Watermark};
 pub(crate) use self::read::render_parsed;
-pub use self::read::{Condition, Content, Lines, Log, Output, Query, parse_time};
+pub use self::read::{Content, FieldMatch, Lines, Log, Output, Query, parse_time};
 pub(crate) use self::route::{Router, Target};
 pub use self::state::{Counters, Event, EventKind, Retention};
 pub use self::status::{ImportStatus, PositionStatus, ShardStatus, Status};

@@ -11,6 +11,8 @@ mod query;
 mod rows;
 mod scan;
 mod source;
+#[cfg(test)]
+mod tests;
 
 use arrow_array::RecordBatch;
 use futures::stream::{self, BoxStream};
@@ -19,7 +21,7 @@ use futures::{StreamExt, TryStreamExt};
 pub(crate) use self::lines::render_parsed;
 pub use self::lines::{Lines, Output};
 pub use self::log::{Content, Log};
-pub use self::query::{Condition, Query, parse_time};
+pub use self::query::{FieldMatch, Query, parse_time};
 use super::Logstore;
 use crate::error::Result;
 

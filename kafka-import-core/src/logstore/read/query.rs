@@ -26,10 +26,10 @@ pub struct Query {
     /// Only this topic's logs.
     pub topic: Option<String>,
     /// Only logs that meet all of these.
-    pub conditions: Vec<Condition>,
+    pub conditions: Vec<FieldMatch>,
     /// Only logs whose raw line matches this regular expression.
     pub grep: Option<String>,
-    /// Give each log as an object of just these keys, named as in a [`Condition`].
+    /// Give each log as an object of just these keys, named as in a [`FieldMatch`].
     pub fields: Vec<String>,
     /// Only the last so many of the stored logs that match.
     pub tail: Option<u64>,
@@ -39,14 +39,14 @@ pub struct Query {
 
 /// A key must have a value. It parses from `key=value`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Condition {
+pub struct FieldMatch {
     /// A top-level key, a column, or a path with dots into a nested object.
     pub key: String,
     /// A string without its quotes, or any other value as its JSON text.
     pub value: String,
 }
 
-impl FromStr for Condition {
+impl FromStr for FieldMatch {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {

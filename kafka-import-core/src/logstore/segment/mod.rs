@@ -14,6 +14,10 @@ mod schema;
 pub(crate) mod shape;
 mod stats;
 mod table;
+#[cfg(test)]
+pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 pub(crate) use catalog::{Catalog, MAX_COLUMNS};

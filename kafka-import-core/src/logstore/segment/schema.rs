@@ -12,7 +12,7 @@ use crate::model::{Column, ColumnType};
 /// The column of text logs, which a JSON key of the same name shares.
 pub(crate) const CONTENT: &str = "content";
 
-const KINDS: [ColumnType; 9] = {
+pub(super) const KINDS: [ColumnType; 9] = {
     use ColumnType::*;
     [String, Bool, Int8, Int16, Int32, Int64, Float32, Float64, Timestamp]
 };
