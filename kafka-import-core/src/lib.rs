@@ -1,8 +1,5 @@
 //! Imports Kafka topics, exactly once, into a sharded log store that is a Delta table.
 
-// Proving that a future which may make an HTTP request is `Send` goes deeper than the default.
-#![recursion_limit = "256"]
-
 mod budget;
 mod clock;
 mod config;
@@ -24,12 +21,12 @@ pub use kafka::{
     ConnectionConfig, Group, GroupMember, GroupOffset, GroupSummary, SaslConfig, SaslMechanism,
     TlsConfig,
 };
+pub use logstore::{Content, FieldMatch, Lines, Log, Output, Query, parse_time};
 pub use logstore::{
     Counters, Event, EventKind, ImportStatus, Logstore, LogstoreConfig, PositionStatus,
     ShardStatus, Status,
 };
 pub use logstore::{Maintained, Retention, Watermark};
-pub use logstore::{Content, FieldMatch, Lines, Log, Output, Query, parse_time};
 pub use model::{ColumnType, Cursor, Offset, Partition, ShardId};
 pub use parse::{
     ColumnConfig, Condition, Counts, Format, Literal, Mask, OnError, ParseConfig, ParseField,

@@ -3,6 +3,7 @@
 mod events;
 mod imports;
 mod positions;
+mod read;
 mod run;
 mod status;
 
@@ -14,6 +15,7 @@ use crate::{Cli, Outcome};
 #[derive(Subcommand)]
 pub(crate) enum Command {
     Run(run::Run),
+    Read(read::Read),
     Status(status::Status),
     Events(events::Events),
     #[command(subcommand)]
@@ -33,6 +35,7 @@ impl Command {
     pub(crate) async fn run(self) -> Outcome {
         match self {
             Self::Run(command) => command.run().await,
+            Self::Read(command) => command.run().await,
             Self::Status(command) => command.run().await,
             Self::Events(command) => command.run().await,
             Self::Imports(command) => command.run().await,

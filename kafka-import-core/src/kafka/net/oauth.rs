@@ -47,7 +47,17 @@ impl Tokens {
     }
 }
 
-async fn request(config: &SaslConfig, url: &str, secret: &Secret) -> Result<(Secret, Duration)> {
+/// Boxed, or an HTTP client would be part of every future that may reconnect, too deep for callers
+/// to prove `Send`.
+fn request<'a>(
+    config: &'a SaslConfig,
+    url: &'a str,
+    secret: &'a Secret,
+) -> futures::future::BoxFuture<'a, Result<(Secret, Duration)>> {
+    Box::pin(post(config, url, secret))
+}
+
+async fn post(config: &SaslConfig, url: &str, secret: &Secret) -> Result<(Secret, Duration)> {
     let mut builder =
         reqwest::Client::builder().timeout(REQUEST_TIME).redirect(redirect::Policy::none());
     if let Some(trusted) =

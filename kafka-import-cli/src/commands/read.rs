@@ -1,0 +1,104 @@
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+
+use clap::{Args, ValueEnum};
+use futures::TryStreamExt;
+use jiff::Timestamp;
+use kafka_import_core::{Cursor, FieldMatch, Output, Query, ShardId, parse_time};
+
+use super::Store;
+use crate::Outcome;
+
+/// Print logs, one a line
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  kimport read ./logs/app --tail 20 --follow
+  kimport read ./logs/app --since 15m --where level=error --fields time,message
+  kimport read ./logs/app --output json --shard 1 --from 120000")]
+pub(crate) struct Read {
+    #[command(flatten)]
+    store: Store,
+    /// The log alone, or wrapped in JSON with its time, cursor, origin, key and headers
+    #[arg(long, short, value_enum, default_value_t)]
+    output: Form,
+    /// Give each log as an object of just these keys
+    #[arg(long, value_delimiter = ',', value_name = "KEYS")]
+    fields: Vec<String>,
+    /// At the end, wait for more logs
+    #[arg(long, short)]
+    follow: bool,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Which logs")]
+struct Filter {
+    /// Start at this cursor
+    #[arg(long, value_name = "CURSOR")]
+    from: Option<Cursor>,
+    /// Only the last so many that match
+    #[arg(long, short = 'n', value_name = "N")]
+    tail: Option<u64>,
+    /// Only this shard's
+    #[arg(long)]
+    shard: Option<ShardId>,
+    /// Only those of this time or later: a time, a date, or an age such as 15m
+    #[arg(long, value_parser = parse_time, value_name = "TIME")]
+    since: Option<Timestamp>,
+    /// Only those before this time
+    #[arg(long, value_parser = parse_time, value_name = "TIME")]
+    until: Option<Timestamp>,
+    /// Only this import's
+    #[arg(long, value_name = "NAME")]
+    import: Option<String>,
+    /// Only this topic's
+    #[arg(long)]
+    topic: Option<String>,
+    /// Only those in which a key or nested path has this value; may be repeated
+    #[arg(long = "where", value_name = "KEY=VALUE")]
+    conditions: Vec<FieldMatch>,
+    /// Only those that match this regular expression
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    grep: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum Form {
+    #[default]
+    Raw,
+    Json,
+}
+
+impl Read {
+    pub(super) async fn run(self) -> Outcome {
+        let Self { store, output, fields, follow, filter } = self;
+        let Filter { from, tail, shard, since, until, import, topic, conditions, grep } = filter;
+        let query = Query {
+            from,
+            shard,
+            since,
+            until,
+            import,
+            topic,
+            conditions,
+            grep,
+            fields,
+            tail,
+            follow,
+        };
+        let output = match output {
+            Form::Raw => Output::Raw,
+            Form::Json => Output::Json,
+        };
+        let mut chunks = store.open().await?.read_lines(query, output);
+        // Chunks are whole lines already, so the standard stream's line buffer would only copy them.
+        let mut stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        while let Some(lines) = chunks.try_next().await? {
+            stdout.write_all(&lines.bytes)?;
+        }
+        Ok(())
+    }
+}
