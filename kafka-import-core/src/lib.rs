@@ -26,7 +26,9 @@ pub use logstore::{
     Counters, Event, EventKind, ImportStatus, Logstore, LogstoreConfig, PositionStatus,
     ShardStatus, Status,
 };
-pub use logstore::{Maintained, Retention, Watermark};
+pub use logstore::{
+    Maintained, Problem, Reader, ReaderStatus, Reject, Retention, Verified, Watermark,
+};
 pub use model::{ColumnType, Cursor, Offset, Partition, ShardId};
 pub use parse::{
     ColumnConfig, Condition, Counts, Format, Literal, Mask, OnError, ParseConfig, ParseField,

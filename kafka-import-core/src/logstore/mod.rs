@@ -9,6 +9,7 @@ mod disk;
 mod imports;
 mod location;
 mod read;
+mod reader;
 mod rejects;
 mod route;
 pub(crate) mod state;
@@ -19,14 +20,18 @@ pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
 mod upkeep;
+mod verify;
 
 pub(crate) use self::committer::{Commit, Lane};
 pub use self::config::{LogstoreConfig, Watermark};
 pub(crate) use self::read::render_parsed;
 pub use self::read::{Content, FieldMatch, Lines, Log, Output, Query, parse_time};
+pub use self::reader::Reader;
 pub(crate) use self::route::{Router, Target};
+pub use self::segment::Reject;
 pub use self::state::{Counters, Event, EventKind, Retention};
-pub use self::status::{ImportStatus, PositionStatus, ShardStatus, Status};
+pub use self::status::{ImportStatus, PositionStatus, ReaderStatus, ShardStatus, Status};
 pub(crate) use self::store::Area;
 pub use self::store::Logstore;
 pub use self::upkeep::Maintained;
+pub use self::verify::{Problem, Verified};

@@ -47,6 +47,8 @@ pub struct Status {
     pub shards: Vec<ShardStatus>,
     /// The imports that have written here.
     pub imports: Vec<ImportStatus>,
+    /// The named readers.
+    pub readers: Vec<ReaderStatus>,
     /// Every [`EventKind::Gap`].
     pub gaps: Vec<Event>,
 }
@@ -101,6 +103,22 @@ pub struct PositionStatus {
     pub generation: u32,
 }
 
+/// How far a named reader has come.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ReaderStatus {
+    /// Its name.
+    pub name: String,
+    /// The cursor that it reads next.
+    pub cursor: Cursor,
+    /// Stored logs that it has yet to read.
+    pub lag: u64,
+    /// Logs that retention has removed ahead of it. It is told when it next reads.
+    pub missed: u64,
+    /// When it last moved.
+    pub saved: Timestamp,
+}
+
 impl Logstore {
     /// The store's shards, positions, counters and gaps.
     pub async fn status(&self) -> Result<Status> {
@@ -139,8 +157,20 @@ impl State {
             max_shards: self.settings.max_shards,
             shards: self.shard_status(),
             imports,
+            readers: self.reader_status(),
             gaps: Vec::new(),
         }
+    }
+
+    fn reader_status(&self) -> Vec<ReaderStatus> {
+        let readers = self.readers.iter().map(|(name, bookmark)| ReaderStatus {
+            name: name.clone(),
+            cursor: bookmark.cursor,
+            lag: self.next_cursor().saturating_sub(bookmark.cursor.max(self.first_cursor())),
+            missed: self.first_cursor().saturating_sub(bookmark.cursor),
+            saved: bookmark.saved,
+        });
+        readers.collect()
     }
 
     fn shard_status(&self) -> Vec<ShardStatus> {

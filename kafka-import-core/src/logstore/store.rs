@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::StreamExt;
 use object_store::{ObjectStore, ObjectStoreExt, PutPayload};
 use tokio::sync::{OnceCell, mpsc, watch};
@@ -315,6 +316,28 @@ impl Logstore {
         let put = || async { Ok(self.objects().put(&path.as_str().into(), file.clone()).await?) };
         self.shared.persist(put).await.map_err(|error| error.about(self.name()))?;
         Ok(path)
+    }
+
+    /// A whole file, if it has the size and hash that the log gives. The error does not name it.
+    pub(crate) async fn read_checked(&self, path: &str, size: u64, hash: u64) -> Result<Bytes> {
+        let file = match self.objects().get(&path.into()).await {
+            Err(object_store::Error::NotFound { .. }) => {
+                return Err(Error::damaged("the file is missing"));
+            }
+            file => file?,
+        };
+        if file.meta.size != size {
+            return Err(Error::damaged(format!(
+                "it has {} bytes, but the log says {size}",
+                file.meta.size
+            )));
+        }
+        let bytes = file.bytes().await?;
+        let sound = move || (xxhash_rust::xxh3::xxh3_64(&bytes) == hash).then_some(bytes);
+        let sound = tokio::task::spawn_blocking(sound).await.map_err(Error::failed)?;
+        sound.ok_or_else(|| {
+            Error::damaged("its bytes have changed: it does not have the hash that the log gives")
+        })
     }
 
     /// Commits what `change` does to the newest state, waiting out any outage. It may be called

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Retention;
-use crate::{Offset, Partition, ShardId, Size};
+use crate::{Cursor, Offset, Partition, ShardId, Size};
 
 /// Something that happened to a store, kept for as long as the store is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,6 +47,8 @@ pub enum EventKind {
     Paused { capacity: Option<u64> },
     /// There is room again.
     Resumed,
+    /// Retention removed the cursors `from..to` before a named reader had read them.
+    ReaderOvertaken { reader: String, from: Cursor, to: Cursor },
     /// A position was moved by hand.
     Reset { import: String, partition: Partition, from: Offset, to: Offset },
     /// An import was given another name.
@@ -92,6 +94,11 @@ impl fmt::Display for EventKind {
             }
             Self::Paused { capacity: None } => f.write_str(
                 "imports are paused, as the disk is full; free some space or shorten `retention`",
+            ),
+            Self::ReaderOvertaken { reader, from, to } => write!(
+                f,
+                "reader {reader}: retention removed {} logs before it read them, so it moved from cursor {from} to {to}",
+                to - from
             ),
             Self::Resumed => f.write_str("there is room again, so imports go on"),
             Self::Gap { import, partition, from, to } => write!(

@@ -48,7 +48,12 @@ impl<T: Clone + Serialize + DeserializeOwned> Ledger<T> {
     async fn read_from(&self, page: usize, objects: &dyn ObjectStore) -> Result<Vec<T>> {
         let mut entries = Vec::new();
         for Page { path, .. } in &self.pages[page..] {
-            let bytes = objects.get(&path.as_str().into()).await?.bytes().await?;
+            let bytes = match objects.get(&path.as_str().into()).await {
+                Err(object_store::Error::NotFound { .. }) => {
+                    return Err(Error::damaged(format!("{path} is missing")));
+                }
+                file => file?.bytes().await?,
+            };
             let page: Vec<T> = serde_json::from_slice(&bytes)
                 .map_err(|error| Error::damaged(format!("{path} is damaged: {error}")))?;
             entries.extend(page);

@@ -55,6 +55,14 @@ pub(crate) struct State {
     pub events: Arc<Ledger<Event>>,
     pub imports: OrdMap<String, Arc<ImportState>>,
     pub topics: OrdMap<TopicKey, Arc<TopicState>>,
+    pub readers: OrdMap<String, Arc<Bookmark>>,
+}
+
+/// Where a named reader goes on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Bookmark {
+    pub cursor: Cursor,
+    pub saved: Timestamp,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -214,6 +214,10 @@ impl State {
             .take_while(move |old| retention.has_expired(old.newest, self.head.time))
     }
 
+    pub(crate) fn is_live(&self, segment: &Segment) -> bool {
+        self.segments.get(&segment.first).is_some_and(|live| live.path == segment.path)
+    }
+
     pub(crate) fn remove_segment(&mut self, segment: &Segment) {
         self.segments.remove(&segment.first);
         self.removed.insert(segment.path.clone(), self.head.time);

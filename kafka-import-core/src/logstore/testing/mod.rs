@@ -6,13 +6,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(crate) use self::faulty::{Fault, Faulty, Gate, Op};
-use super::segment::Stats;
-use super::state::{Advance, Append, Load, State, Stored, Upload};
+use super::segment::{Origin, Reject, RejectWriter, Row, SegmentWriter, Stats};
+use super::state::{Advance, Append, Load, RejectFile, State, Stored, Upload};
 use super::{Area, Commit, Logstore, LogstoreConfig};
-use crate::model::Position;
+use crate::model::{Body, Parsed, Position, Text};
 use crate::{Offset, Partition, Rate, Result, ShardId};
 
 pub(crate) const IMPORT: &str = "app";
+/// What each log of a [`segment`] counts for against its shard's rate.
+pub(crate) const LOG_SIZE: usize = 100;
 
 /// The default settings, but for a rate that holds nothing back.
 pub(crate) fn config() -> LogstoreConfig {
@@ -99,4 +101,93 @@ pub(crate) async fn fill(store: &Logstore, index: i32, count: usize) {
     for _ in 0..count {
         assert!(matches!(try_next(store, index).await.unwrap(), Commit::Won(_)));
     }
+}
+
+/// Uploads a real segment with a partition's logs at `offsets`, each on the shard of its `key`.
+pub(crate) async fn segment(
+    store: &Logstore,
+    index: i32,
+    offsets: &[Offset],
+    key: Option<&dyn Fn(Offset) -> u64>,
+) -> Upload {
+    let (mut writer, now) = (SegmentWriter::new(), crate::clock::now().as_microsecond());
+    let mut router = store.router(offsets.len() as u64 * LOG_SIZE as u64);
+    writer.begin(store.catalog(), &[]);
+    writer.origin(Origin {
+        import: IMPORT,
+        topic: Some("web"),
+        partition: Some(index),
+        generation: 0,
+        received: now,
+    });
+    for &offset in offsets {
+        let target = match key {
+            Some(key) => router.by_key(&key(offset).to_le_bytes()),
+            None => router.balanced().expect("the segment fits the shards"),
+        };
+        let row = Row {
+            shard: router.take(target, LOG_SIZE),
+            offset,
+            item: 0,
+            time: now,
+            kafka_time: None,
+            key: None,
+        };
+        let text =
+            format!("{index}/{offset} {:032x}", xxhash_rust::xxh3::xxh3_128(&offset.to_le_bytes()));
+        let log = Parsed {
+            body: Body::Text(&text),
+            time: None,
+            raw: None,
+            declared: &[],
+            text: Text::default(),
+        };
+        writer.push(row, std::iter::empty(), &log);
+    }
+    let (shards, encoded) = (router.finish(), writer.finish().unwrap().unwrap());
+    let size = encoded.file.content_length() as u64;
+    let path = store.upload(Area::Data, encoded.file).await.unwrap();
+    Upload {
+        path,
+        size,
+        hash: encoded.hash,
+        stats: encoded.stats,
+        shards,
+        columns: encoded.columns,
+    }
+}
+
+/// Stores a partition's next `count` logs as one real [`segment`].
+pub(crate) async fn write(store: &Logstore, index: i32, count: Offset) {
+    loop {
+        let from = offset(&store.state(), index);
+        let upload = segment(store, index, &Vec::from_iter(from..from + count), None).await;
+        if let Commit::Won(_) = commit(store, append(index, from, upload)).await.unwrap() {
+            return;
+        }
+    }
+}
+
+/// Stores a file with one reject of partition 0, and moves no position.
+pub(crate) async fn reject(store: &Logstore, offset: Offset) {
+    let mut writer = RejectWriter::default();
+    writer.push(&Reject {
+        import: IMPORT.into(),
+        topic: Some("web".into()),
+        partition: Some(0),
+        offset,
+        ..Reject::default()
+    });
+    let file = bytes::Bytes::from(writer.finish().unwrap().unwrap());
+    let (size, hash) = (file.len() as u64, xxhash_rust::xxh3::xxh3_64(&file));
+    let path = store.upload(Area::Rejects, file.into()).await.unwrap();
+    let file = RejectFile { path, size, hash, import: IMPORT.into(), time: Default::default() };
+    let append = Append { import: IMPORT.into(), rejects: Some(file), ..Append::default() };
+    assert!(matches!(commit(store, append).await.unwrap(), Commit::Won(_)));
+}
+
+/// Asserts that the store holds `logs` logs in sound files, each once and in order.
+pub(crate) async fn assert_sound(store: &Logstore, logs: u64) {
+    let verified = store.verify().await.unwrap();
+    assert_eq!((verified.problems, verified.logs), (Vec::new(), logs));
 }

@@ -2,9 +2,13 @@
 //! processes may do it at once.
 
 mod clean;
+mod compact;
 mod expire;
 mod listing;
+mod plan;
 mod shards;
+#[cfg(test)]
+mod tests;
 mod watermark;
 
 use std::sync::{Arc, Mutex};
@@ -14,6 +18,7 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use self::compact::Compactor;
 use self::shards::Splitter;
 use self::watermark::Watcher;
 use super::state::{EventKind, Refusal, State};
@@ -60,13 +65,15 @@ impl Logstore {
         self.refresh().await?;
         let mut watcher = Watcher::new(self, config);
         // A failed command or a damaged segment is reported, but does not keep the rest undone.
-        let watched = watcher.adjust().await;
+        let watched = watcher.adjust(&mut done).await;
         self.expire_logs(&mut done).await?;
         self.expire_rejects(&mut done).await?;
         watcher.note_pause().await?;
+        let joined = Compactor::new(self).finish(&mut done).await;
         self.clean(&mut done).await?;
         done.checkpoint =
             self.shared.checkpoint().await.map_err(|error| error.about(self.name()))?;
+        joined?;
         watched.map(|()| done)
     }
 
@@ -78,6 +85,7 @@ impl Logstore {
                 self.keep_splitting(),
                 self.keep_watching(config),
                 self.keep_expiring(),
+                self.keep_compacting(),
                 self.keep_cleaning(),
             )
         };
@@ -94,7 +102,8 @@ impl Logstore {
     async fn keep_watching(&self, config: &LogstoreConfig) {
         let (mut watcher, mut pace) = (Watcher::new(self, Some(config)), Pace::new("make room"));
         loop {
-            let result = watcher.adjust().await.and(watcher.note_pause().await);
+            let adjusted = watcher.adjust(&mut Maintained::default()).await;
+            let result = adjusted.and(watcher.note_pause().await);
             pace.rest(result.map(|()| SECOND)).await;
         }
     }
@@ -113,6 +122,14 @@ impl Logstore {
                 last = result.is_ok().then(Instant::now);
             }
             pace.rest(result.map(|()| SECOND)).await;
+        }
+    }
+
+    async fn keep_compacting(&self) {
+        let (mut compactor, mut pace) = (Compactor::new(self), Pace::new("join segments"));
+        sleep(SECOND * 2).await;
+        loop {
+            pace.rest(compactor.pass().await).await;
         }
     }
 

@@ -90,10 +90,10 @@ impl<'a> Watcher<'a> {
     }
 
     /// Applies the store's policy.
-    pub(super) async fn adjust(&mut self) -> Result<()> {
+    pub(super) async fn adjust(&mut self, done: &mut Maintained) -> Result<()> {
         while let Some(gauge) = self.gauge().await? {
             if self.store.commit_if_due(move |state| gauge.shrink(state)).await? {
-                return self.store.expire_logs(&mut Maintained::default()).await;
+                return self.store.expire_logs(done).await;
             }
             if !self.expand(gauge).await? {
                 break;

@@ -1,0 +1,171 @@
+//! Joins small segments, within a share of the machine.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use object_store::ObjectStoreExt;
+use tokio::time::Instant;
+
+use super::Maintained;
+use super::plan::{self, Effort};
+use crate::logstore::segment::{Encoded, join};
+use crate::logstore::state::{Load, Refusal, Segment, State, age};
+use crate::logstore::{Area, Commit, Logstore};
+use crate::{Error, ErrorKind, Result, Size, clock};
+
+/// While logs keep coming, a join is followed by a rest this many times as long.
+const REST: u32 = 15;
+/// An import that has taken this much in this time is using its memory budget.
+const HEAVY: (Size, Duration) = (Size::mib(128), Duration::from_secs(4));
+/// A join holds its files in memory. Beside a heavy import it is kept to this size,
+const LIGHT_JOIN: Size = Size::mib(24);
+/// unless this many small segments have piled up.
+const PILE: usize = 1024;
+
+pub(super) struct Compactor<'a> {
+    store: &'a Logstore,
+    /// Damaged segments. They stay as they are, for `verify` to find.
+    unusable: HashSet<String>,
+}
+
+impl<'a> Compactor<'a> {
+    pub(super) fn new(store: &'a Logstore) -> Self {
+        Self { store, unusable: HashSet::new() }
+    }
+
+    /// Makes one join if any is due, and says how long to rest.
+    pub(super) async fn pass(&mut self) -> Result<Duration> {
+        let idle = self.store.poll_interval() * 10 + Duration::from_secs(4);
+        let before = self.store.refresh().await?;
+        let most_bytes = if self.is_import_heavy(&before) { LIGHT_JOIN.0 } else { u64::MAX };
+        let Some(inputs) = self.plan(Effort::Background { most_bytes }) else { return Ok(idle) };
+        let work = self.join(inputs, &mut Maintained::default()).await?;
+        let last_log = before.segments.get_max().map(|(_, last)| age(last.newest, clock::now()));
+        Ok(if last_log.is_some_and(|ago| ago < idle) { work * REST } else { work })
+    }
+
+    /// Joins all that is worth it among the logs stored so far.
+    pub(super) async fn finish(&mut self, done: &mut Maintained) -> Result<()> {
+        let (effort, mut damage) = (Effort::Thorough(self.store.state().next_cursor()), Ok(()));
+        while let Some(inputs) = self.plan(effort) {
+            match self.join(inputs, done).await {
+                Err(error) if error.kind() == ErrorKind::Damaged => damage = Err(error),
+                result => drop(result?),
+            }
+        }
+        damage
+    }
+
+    fn is_import_heavy(&self, state: &State) -> bool {
+        let (activity, now) = (self.store.activity(), clock::now());
+        let recent = state.segments.values().rev().take_while(|new| age(new.oldest, now) < HEAVY.1);
+        let taken: u64 = recent.flat_map(|new| new.shards.values()).map(|load| load.bytes).sum();
+        (activity.hold.is_some() || taken > HEAVY.0.0) && plan::small_segments(state) < PILE
+    }
+
+    fn plan(&self, effort: Effort) -> Option<Vec<Arc<Segment>>> {
+        let inputs = plan::next_join(&self.store.state(), effort, &self.unusable, clock::now())?;
+        // The old files stay for their grace, so a join must not be what fills the disk.
+        let size: u64 = inputs.iter().map(|input| input.size).sum();
+        self.store.shared.disk().is_none_or(|disk| disk.room() > size * 4).then_some(inputs)
+    }
+
+    /// Replaces `inputs` unless another process gets there first. Returns the time that it kept
+    /// this machine busy.
+    async fn join(&mut self, inputs: Vec<Arc<Segment>>, done: &mut Maintained) -> Result<Duration> {
+        let (store, started) = (self.store, Instant::now());
+        let Some(files) = self.fetch(&inputs).await? else { return Ok(Duration::ZERO) };
+        let (table, joining) = (store.state().table, Instant::now());
+        let encoded = tokio::task::spawn_blocking(move || join(&files, &table.columns)).await;
+        let computed = joining.elapsed();
+        let rows: u64 = inputs.iter().map(|input| input.stats.rows).sum();
+        let encoded = match encoded.unwrap_or_else(|panic| Err(Error::damaged(panic))) {
+            Ok(encoded) if encoded.rows == rows => encoded,
+            failed => {
+                self.unusable.extend(inputs.iter().map(|input| input.path.clone()));
+                let cause = failed
+                    .err()
+                    .map_or("they do not hold the rows that the log says".into(), |error| {
+                        error.to_string()
+                    });
+                return Err(Error::damaged(format!(
+                    "cannot join the segments from {} on: {cause}",
+                    inputs[0].path
+                ))
+                .about(store.name()));
+            }
+        };
+        let mut output = describe(&inputs, &encoded);
+        output.path = store.upload(Area::Data, encoded.file).await?;
+        // In the cloud most of the time is spent waiting.
+        let work = if store.folder().is_some() { started.elapsed() } else { computed * 3 };
+
+        let (path, count) = (output.path.clone(), inputs.len());
+        match store.commit(move |state| replace(state, &inputs, &output)).await? {
+            Commit::Won(_) => {
+                done.segments_joined += count;
+                done.segments_written += 1;
+            }
+            // If this fails, clean-up does it.
+            Commit::Stale(_) => drop(store.objects().delete(&path.into()).await),
+            Commit::Unknown => {}
+        }
+        Ok(work)
+    }
+
+    /// The files' bytes, checked, so that damage never gets a new hash. `None` if they have been replaced.
+    async fn fetch(&mut self, inputs: &[Arc<Segment>]) -> Result<Option<Vec<bytes::Bytes>>> {
+        let store = self.store;
+        let reads = (0..inputs.len())
+            .map(|at| store.read_checked(&inputs[at].path, inputs[at].size, inputs[at].hash));
+        let (mut reads, mut files) = (stream::iter(reads).buffered(8), Vec::new());
+        while let Some(file) = reads.next().await {
+            let input = &inputs[files.len()];
+            match file {
+                Ok(file) => files.push(file),
+                Err(_) if !store.refresh().await?.is_live(input) => return Ok(None),
+                Err(error) => {
+                    if error.kind() == ErrorKind::Damaged {
+                        self.unusable.insert(input.path.clone());
+                    }
+                    return Err(error.about(&input.path).about(store.name()));
+                }
+            }
+        }
+        Ok(Some(files))
+    }
+}
+
+/// The segment that `inputs` make, but for its path.
+fn describe(inputs: &[Arc<Segment>], encoded: &Encoded) -> Segment {
+    let mut output = Segment {
+        path: String::new(),
+        size: encoded.file.content_length() as u64,
+        hash: encoded.hash,
+        stats: encoded.stats.clone(),
+        shards: BTreeMap::<_, Load>::new(),
+        ..*inputs[0]
+    };
+    for input in inputs {
+        output.oldest = output.oldest.min(input.oldest);
+        output.newest = output.newest.max(input.newest);
+        for (shard, load) in &input.shards {
+            *output.shards.entry(*shard).or_default() += *load;
+        }
+    }
+    output
+}
+
+fn replace(state: &mut State, inputs: &[Arc<Segment>], output: &Segment) -> Result<(), Refusal> {
+    state.check_upload(&output.path)?;
+    for input in inputs {
+        if !state.is_live(input) {
+            return Err(Refusal::Stale(format!("{} is no longer live", input.path)));
+        }
+        state.remove_segment(input);
+    }
+    state.segments.insert(output.first, Arc::new(output.clone()));
+    Ok(())
+}

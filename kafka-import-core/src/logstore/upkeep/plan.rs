@@ -1,0 +1,99 @@
+//! Chooses which consecutive segments to join.
+//!
+//! Time is cut into windows, and nothing is joined across them. Within one, small segments are
+//! joined only when that makes each of them several times larger, so a log is rewritten a handful
+//! of times on its way into a full segment. A full one is never rewritten.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::logstore::state::{DAY, Segment, State};
+use crate::{Cursor, Size};
+
+/// A segment of this size is left alone.
+const FULL: u64 = Size::mib(64).0;
+/// Segments shrink as they are joined, so it takes more than [`FULL`] to make a full one.
+const ENOUGH: u64 = FULL + FULL / 8;
+const MOST_FILES: usize = 256;
+/// Below this, a join costs less than the requests around it.
+const TRIVIAL: u64 = Size::mib(1).0;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Effort {
+    /// More segments will come, so wait for a good number, of at most this size together.
+    Background { most_bytes: u64 },
+    /// Join whatever is worth it among the logs before this cursor.
+    Thorough(Cursor),
+}
+
+impl Effort {
+    fn is_worth(self, files: usize, total: u64, largest: u64) -> bool {
+        match self {
+            Self::Background { .. } => files >= 24 && largest <= total / 4,
+            Self::Thorough(_) => files >= 2 && (largest <= total / 3 * 2 || total < TRIVIAL),
+        }
+    }
+}
+
+/// The segments to join next, oldest first. `unusable` ones stay as they are.
+pub(super) fn next_join(
+    state: &State,
+    effort: Effort,
+    unusable: &HashSet<String>,
+    now: Timestamp,
+) -> Option<Vec<Arc<Segment>>> {
+    let span = state.space.retention().duration().map_or(DAY, |retention| DAY.min(retention / 10));
+    let window =
+        |time: Timestamp| time.as_millisecond().div_euclid((span.as_millis() as i64).max(1));
+    let is_small = |segment: &Segment| {
+        segment.size < FULL
+            && window(segment.oldest) == window(segment.newest)
+            && !unusable.contains(&segment.path)
+    };
+    let end = if let Effort::Thorough(end) = effort { end } else { Cursor::MAX };
+    let segments: Vec<_> = state.segments.range(..end).map(|(_, segment)| segment).collect();
+    let runs = segments
+        .chunk_by(|a, b| window(a.oldest) == window(b.oldest) && is_small(a) && is_small(b));
+    let mut joins = runs
+        .filter(|run| run.len() > 1)
+        .filter_map(|run| pick(run, window(run[0].oldest) < window(now), effort));
+    Some(joins.next()?.iter().map(|segment| Arc::clone(segment)).collect())
+}
+
+pub(super) fn small_segments(state: &State) -> usize {
+    state.segments.values().filter(|segment| segment.size < FULL).count()
+}
+
+/// What to join of a run of small segments in one window. A `closed` window gets no more.
+fn pick<'a, 'b>(
+    run: &'a [&'b Arc<Segment>],
+    closed: bool,
+    effort: Effort,
+) -> Option<&'a [&'b Arc<Segment>]> {
+    for start in 0..run.len() {
+        let (mut total, mut largest, mut best) = (0, 0, None);
+        for (segment, files) in run[start..].iter().zip(1..=MOST_FILES) {
+            total += segment.size;
+            largest = largest.max(segment.size);
+            if matches!(effort, Effort::Background { most_bytes } if total > most_bytes) {
+                break;
+            }
+            // Full segments are made from the left, or small ones would be stranded between them.
+            if start == 0 && (total >= ENOUGH || closed && files == run.len()) {
+                return Some(&run[..files]);
+            }
+            if start > 0 && total >= FULL {
+                break;
+            }
+            if effort.is_worth(files, total, largest) {
+                best = Some(&run[start..start + files]);
+            }
+        }
+        if best.is_some() {
+            return best;
+        }
+    }
+    None
+}

@@ -1,0 +1,27 @@
+mod clean;
+mod compact;
+mod long_run;
+mod shards;
+mod space;
+
+use std::time::Duration;
+
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::logstore::{EventKind, Logstore, LogstoreConfig};
+
+const SECOND: Duration = Duration::from_secs(1);
+const MINUTE: Duration = Duration::from_mins(1);
+const HOUR: Duration = Duration::from_hours(1);
+
+/// Does upkeep in the background until the guard is dropped.
+fn tended(store: &Logstore, config: &LogstoreConfig) -> DropGuard {
+    let (store, config, stop) = (store.clone(), config.clone(), CancellationToken::new());
+    let guard = stop.clone().drop_guard();
+    tokio::spawn(async move { store.tend(&config, stop).await });
+    guard
+}
+
+async fn events(store: &Logstore) -> Vec<EventKind> {
+    store.events().await.unwrap().into_iter().map(|event| event.kind).collect()
+}
