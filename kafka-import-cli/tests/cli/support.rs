@@ -109,7 +109,7 @@ impl Folder {
     #[track_caller]
     pub(crate) fn assert_holds(&self, name: &str) {
         let stored = self.logs("").into_iter().map(|log| {
-            let headers = log["headers"].as_array().unwrap().iter().map(|it| json!([it[0], base64(&it[1])]));
+            let headers = log["headers"].as_array().unwrap().iter().map(|it| json!([it["key"], base64(&it["value"])]));
             json!({
                 "topic": log["topic"], "partition": log["partition"], "offset": log["offset"],
                 "key": base64(&log["key"]), "value": base64(&log["log"]), "headers": headers.collect::<Value>(),
