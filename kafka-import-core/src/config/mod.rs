@@ -1,5 +1,7 @@
 //! What a user configures, from a TOML file or in code.
 
+#[cfg(test)]
+mod docs_tests;
 mod document;
 mod file;
 mod import;

@@ -34,6 +34,11 @@ pub(super) fn inside<'a>(path: &'a str, key: &str) -> Option<&'a str> {
         let same = path.as_bytes().get(..key.len())?.eq_ignore_ascii_case(key.as_bytes());
         return same.then(|| after(key.len()))?;
     }
+    // Folding allocates, and most keys already differ in their first letter.
+    let initial = |name: &str| name.chars().next()?.to_uppercase().next()?.to_lowercase().next();
+    if initial(path) != initial(key) {
+        return None;
+    }
     let key = Column::fold(key);
     let mut ends = path.match_indices('.').map(|(at, _)| at).chain([path.len()]);
     after(ends.find(|&end| Column::fold(&path[..end]) == key)?)

@@ -23,7 +23,7 @@ pub(super) type NodeId = u32;
 #[derive(Clone)]
 struct Node {
     /// The start of `literal`, to compare in one step.
-    head: [u8; 16],
+    head: [[u8; 16]; 2],
     /// In [`Shapes::literals`]: for JSON, all from the previous value to this one; else the key.
     literal: Range<u32>,
     key: Range<u32>,
@@ -38,7 +38,7 @@ struct Node {
 }
 
 const ROOT: Node = Node {
-    head: [0; 16],
+    head: [[0; 16]; 2],
     literal: 0..0,
     key: 0..0,
     kind: Kind::Null,
@@ -116,9 +116,10 @@ impl Shapes {
         }
         let next = &self.nodes[id as usize];
         let len = (next.literal.end - next.literal.start) as usize;
-        let same = match scan::lane(bytes, at) {
-            Some(lane) if len <= 16 => {
-                lane.cmp_eq(u8x16::new(next.head)).move_mask().trailing_ones() as usize >= len
+        let equal = |lane: u8x16, half: usize| lane.cmp_eq(u8x16::new(next.head[half])).move_mask();
+        let same = match (scan::lane(bytes, at), scan::lane(bytes, at + 16)) {
+            (Some(low), Some(high)) if len <= 32 => {
+                (equal(low, 0) | equal(high, 1) << 16).trailing_ones() as usize >= len
             }
             _ => bytes[at..].starts_with(&self.literals.as_bytes()[wide(&next.literal)]),
         };
@@ -182,8 +183,8 @@ impl Shapes {
         let start = self.literals.len() as u32;
         self.literals.push_str(literal);
         let mut node = Node { kind, parent, ..ROOT };
-        let shown = literal.len().min(node.head.len());
-        node.head[..shown].copy_from_slice(&literal.as_bytes()[..shown]);
+        let shown = literal.len().min(size_of_val(&node.head));
+        node.head.as_flattened_mut()[..shown].copy_from_slice(&literal.as_bytes()[..shown]);
         node.literal = start..self.literals.len() as u32;
         node.key = start + key.start as u32..start + key.end as u32;
         self.nodes.push(node);

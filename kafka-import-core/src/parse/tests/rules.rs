@@ -99,6 +99,15 @@ fn removing_reaches_repeats_escapes_cases_and_arrays() {
 }
 
 #[test]
+fn names_match_in_any_case_of_any_script() {
+    let rules = json("{ remove = ['é.ключ', 'STRASSE'] }");
+    assert_eq!(
+        one(&rules, r#"{"É":{"КЛЮЧ":1,"e":2},"straße":3,"éa":4}"#),
+        r#"{"É":{"e":2},"éa":4}"#
+    );
+}
+
+#[test]
 fn masking_reaches_numbers_keys_and_escapes() {
     let message = r#"{"a":"x\u0034242","b":4242,"4242":{"k4242":["\u0034242",4242,1.0]},"c":null}"#;
     let masked = r#"{"a":"x***","b":"***","***":{"k***":["***","***",1.0]},"c":null}"#;

@@ -1,0 +1,79 @@
+//! A line of an nginx or Apache access log. A regex with these groups is many times slower.
+
+use super::{Fields, Read, line_end};
+use crate::model::Kind;
+use crate::parse::Unparsable;
+use crate::parse::object::slot;
+
+pub(super) fn read(start: usize, out: &mut Fields<'_>) -> Read {
+    let end = line_end(out.source, start);
+    let bytes = out.source.as_bytes()[..end].trim_ascii_end();
+    match (Line { bytes, at: start, out }).fields() {
+        Some(()) => Ok(end),
+        None => Unparsable::at(start, "expected an access log in the combined or common format"),
+    }
+}
+
+struct Line<'a, 'b> {
+    bytes: &'a [u8],
+    at: usize,
+    out: &'a mut Fields<'b>,
+}
+
+impl Line<'_, '_> {
+    fn fields(&mut self) -> Option<()> {
+        self.until("remote_addr", b" ")?;
+        self.until("ident", b" ")?;
+        self.until("remote_user", b" [")?;
+        self.until("time", b"] ")?;
+        let request = self.quoted(self.at)?;
+        self.take("request", self.at + 1, request, request + 1);
+        self.number("status")?;
+        self.number("bytes")?;
+        // The common format ends here.
+        if let Some(referer) = self.quoted(self.at + 1)
+            && self.bytes.get(referer + 1) == Some(&b' ')
+            && let Some(agent) = self.quoted(referer + 2)
+        {
+            self.take("referer", self.at + 2, referer, referer);
+            self.take("user_agent", referer + 3, agent, agent + 1);
+        }
+        let (rest, end) = (self.bytes[self.at..].trim_ascii_start(), self.bytes.len());
+        if !rest.is_empty() {
+            self.take("rest", end - rest.len(), end, end);
+        }
+        Some(())
+    }
+
+    fn take(&mut self, name: &str, from: usize, to: usize, next: usize) {
+        self.out.push(name, Kind::String, slot(from..to));
+        self.at = next;
+    }
+
+    fn until(&mut self, name: &str, mark: &[u8]) -> Option<()> {
+        let rest = &self.bytes[self.at..];
+        let len = memchr::memchr_iter(mark[0], rest).find(|&at| rest[at..].starts_with(mark))?;
+        (len > 0).then(|| self.take(name, self.at, self.at + len, self.at + len + mark.len()))
+    }
+
+    /// A space, then digits or a dash.
+    fn number(&mut self, name: &str) -> Option<()> {
+        let word = self.bytes[self.at..].strip_prefix(b" ")?.split(|&byte| byte == b' ').next()?;
+        let end = self.at + 1 + word.len();
+        let fits = word == b"-" || !word.is_empty() && word.iter().all(u8::is_ascii_digit);
+        fits.then(|| self.take(name, self.at + 1, end, end))
+    }
+
+    /// The quote that closes the one at `open`.
+    fn quoted(&self, open: usize) -> Option<usize> {
+        self.bytes.get(open).filter(|&&byte| byte == b'"')?;
+        let mut at = open + 1;
+        loop {
+            at += memchr::memchr2(b'"', b'\\', self.bytes.get(at..)?)?;
+            if self.bytes[at] == b'"' {
+                return Some(at);
+            }
+            at += 2;
+        }
+    }
+}
