@@ -29,7 +29,7 @@ VERSIONS = tuple(_ARTIFACTS)
 LATEST = VERSIONS[0]
 
 _HERE = Path(__file__).parent
-_SERVER_LOGGING = (
+QUIET_LOGGING = (
     f"-Dlog4j.configuration={(_HERE / 'log4j.properties').as_uri()}",
     f"-Dlog4j2.configurationFile={_HERE / 'log4j2.properties'}",
 )
@@ -74,7 +74,7 @@ class Kafka:
         jvm: Sequence[str] = ("-Xmx512m", *QUICK_START),
     ) -> None:
         self.version = version
-        self._java = ["java", *jvm, *_SERVER_LOGGING, "-cp", f"{kafka_jars(version)}/*"]
+        self._java = ["java", *jvm, *QUIET_LOGGING, "-cp", f"{kafka_jars(version)}/*"]
         self._temporary = directory is None
         self.directory = (directory or Path(tempfile.mkdtemp(prefix="kimport-kafka-"))).resolve()
         self.directory.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,63 @@
+"""Work that needs other people's Python packages, done in a second process.
+
+On Linux a child's peak RSS starts from its parent's, so the process that starts the contenders
+must stay small. That is why each function imports what it needs.
+"""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from multiprocessing import get_context
+from pathlib import Path
+from typing import ParamSpec, TypeVar
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+@cache
+def _worker() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, get_context("spawn"))
+
+
+def call(function: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+    return _worker().submit(function, *args, **kwargs).result()
+
+
+def create_topic(brokers: str, topic: str, partitions: int) -> None:
+    """Makes an empty topic, in place of any that has this name."""
+    from confluent_kafka.admin import AdminClient, NewTopic
+
+    admin = AdminClient({"bootstrap.servers": brokers})
+    if topic in admin.list_topics(timeout=60).topics:
+        admin.delete_topics([topic])[topic].result()
+    admin.create_topics([NewTopic(topic, partitions, 1)])[topic].result()
+    while topic not in admin.list_topics(timeout=60).topics:
+        time.sleep(0.05)
+
+
+def end_offsets(brokers: str, topic: str) -> list[int]:
+    """Each partition's end offset; none if there is no such topic."""
+    from confluent_kafka import TopicPartition
+    from confluent_kafka.admin import AdminClient, OffsetSpec
+
+    admin = AdminClient({"bootstrap.servers": brokers})
+    found = admin.list_topics(timeout=60).topics.get(topic)
+    if found is None:
+        return []
+    latest = {TopicPartition(topic, n): OffsetSpec.latest() for n in sorted(found.partitions)}
+    replies = admin.list_offsets(latest, request_timeout=60)
+    return [replies[partition].result().offset for partition in latest]
+
+
+def stored_offsets(table: Path) -> dict[int, tuple[int, int]]:
+    """Each partition's rows and the sum of their offsets, in a Delta table or Parquet folder."""
+    import polars as pl
+
+    is_delta = (table / "_delta_log").exists()
+    rows = pl.scan_delta(table) if is_delta else pl.scan_parquet(table / "**/*.parquet")
+    # Iceberg keeps the name `_partition` for itself, so the other contenders all use a longer one.
+    partition = pl.col("^(_kafka)?_partition$")
+    sums = rows.group_by(partition).agg(pl.len(), pl.sum("_offset")).collect(engine="streaming")
+    return {number: (count, total) for number, count, total in sums.iter_rows()}
