@@ -110,7 +110,9 @@ class Kimport:
 def new_topic(kafka, partitions=1, replicas=1, config=None, name=None):
     name = name or f"t-{uuid.uuid4().hex[:12]}"
     admin = AdminClient({"bootstrap.servers": kafka.bootstrap})
-    admin.create_topics([NewTopic(name, partitions, replicas, config=config or {})])[name].result()
+    topic = NewTopic(name, partitions, replicas, config=config or {})
+    # An old broker refuses the name until it has finished deleting the last topic that had it.
+    wait_until(lambda: admin.create_topics([topic])[name].exception() is None)
 
     def is_led():
         found = admin.list_topics(timeout=10).topics.get(name)

@@ -162,7 +162,7 @@ def test_new_topics_are_found_while_running(kimport, kafka):
 def backlog(brokers):
     kafka = brokers("4.4.0")
     topic = new_topic(kafka, 8)
-    produce(kafka, topic, lines(300_000), 8, compression_type="lz4", batch_size=8192)
+    produce(kafka, topic, lines(200_000), 8, compression_type="lz4", batch_size=8192)
     return kafka, topic, consume(kafka.bootstrap, topic)
 
 
@@ -171,13 +171,21 @@ def slowly(rate):
     return {"shard_rate": rate, "flush_interval": "10ms", "max_shards": 2}
 
 
-def test_100_kills_lose_and_repeat_nothing(kimport, backlog):
+def wait_for_commit(folder):
+    log = folder / "store/_delta_log"
+    newest = max(log.glob("*.json"), default=None)
+    wait_until(lambda: max(log.glob("*.json"), default=None) != newest)
+
+
+def test_100_kills_lose_and_repeat_nothing(kimport, backlog, tmp_path):
     kafka, topic, records = backlog
     kimport.configure(slowly("200KiB"), brokers=kafka.bootstrap, topics=[topic])
     chance, counts = random.Random(1), set()
     for _ in range(100):
         process = kimport.start("--until-caught-up")
-        time.sleep(chance.uniform(0, 0.2))
+        if chance.random() < 0.7:
+            wait_for_commit(tmp_path)
+        time.sleep(chance.uniform(0, 0.05))
         kimport.stop(process, -signal.SIGKILL, signal.SIGKILL)
         counts.add(kimport.count())
     assert len(counts) > 20, "the kills must fall inside the import"
@@ -189,7 +197,7 @@ def test_100_kills_lose_and_repeat_nothing(kimport, backlog):
 
 def test_racing_processes_that_are_paused_at_random_store_each_offset_once(kimport, backlog):
     kafka, topic, records = backlog
-    kimport.configure(slowly("1MiB"), brokers=kafka.bootstrap, topics=[topic])
+    kimport.configure(slowly("1MiB") | {"flush_interval": "50ms"}, brokers=kafka.bootstrap, topics=[topic])
     processes = [kimport.start("--until-caught-up") for _ in range(2)]
     chance = random.Random(2)
     while running := [process for process in processes if process.poll() is None]:

@@ -89,8 +89,11 @@ fn kills_at_random_moments_lose_and_repeat_nothing() {
     let folder = Folder::replaying("web", SLOWLY, "");
     let mut chance = fastrand::Rng::with_seed(1);
     for _ in 0..40 {
-        let mut process = folder.start();
-        std::thread::sleep(Duration::from_millis(chance.u64(0..120)));
+        let (before, mut process) = (folder.count(), folder.start());
+        if chance.bool() {
+            wait_until(|| folder.count() > before || before == 2000);
+        }
+        std::thread::sleep(Duration::from_millis(chance.u64(0..30)));
         process.kill().unwrap();
         process.wait().unwrap();
     }
