@@ -2,10 +2,13 @@
 
 mod events;
 mod imports;
+mod maintain;
 mod positions;
 mod read;
 mod run;
+mod shards;
 mod status;
+mod verify;
 
 use clap::{Args, CommandFactory, Subcommand};
 use kafka_import_core::{Config, Logstore};
@@ -18,6 +21,10 @@ pub(crate) enum Command {
     Read(read::Read),
     Status(status::Status),
     Events(events::Events),
+    #[command(subcommand)]
+    Shards(shards::Shards),
+    Maintain(maintain::Maintain),
+    Verify(verify::Verify),
     #[command(subcommand)]
     Imports(imports::Imports),
     #[command(subcommand)]
@@ -38,6 +45,9 @@ impl Command {
             Self::Read(command) => command.run().await,
             Self::Status(command) => command.run().await,
             Self::Events(command) => command.run().await,
+            Self::Shards(command) => command.run().await,
+            Self::Maintain(command) => command.run().await,
+            Self::Verify(command) => command.run().await,
             Self::Imports(command) => command.run().await,
             Self::Positions(command) => command.run().await,
             Self::Completions { shell } => {

@@ -1,13 +1,14 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
+use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use futures::TryStreamExt;
 use jiff::Timestamp;
-use kafka_import_core::{Cursor, FieldMatch, Output, Query, ShardId, parse_time};
+use kafka_import_core::{Cursor, FieldMatch, Lines, Output, Query, Reader, ShardId, parse_time};
 
-use super::Store;
+use super::{Store, interruption};
 use crate::Outcome;
 
 /// Print logs, one a line
@@ -29,6 +30,9 @@ pub(crate) struct Read {
     /// At the end, wait for more logs
     #[arg(long, short)]
     follow: bool,
+    /// Go on from where the reader of this name stopped, and keep its cursor in the store
+    #[arg(long, value_name = "NAME")]
+    reader: Option<String>,
     #[command(flatten)]
     filter: Filter,
 }
@@ -74,7 +78,7 @@ enum Form {
 
 impl Read {
     pub(super) async fn run(self) -> Outcome {
-        let Self { store, output, fields, follow, filter } = self;
+        let Self { store, output, fields, follow, reader, filter } = self;
         let Filter { from, tail, shard, since, until, import, topic, conditions, grep } = filter;
         let query = Query {
             from,
@@ -93,12 +97,38 @@ impl Read {
             Form::Raw => Output::Raw,
             Form::Json => Output::Json,
         };
-        let mut chunks = store.open().await?.read_lines(query, output);
+        let store = store.open().await?;
         // Chunks are whole lines already, so the standard stream's line buffer would only copy them.
         let mut stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        if let Some(name) = reader {
+            return print_named(store.line_reader(&name, query, output).await?, stdout).await;
+        }
+        let mut chunks = store.read_lines(query, output);
         while let Some(lines) = chunks.try_next().await? {
             stdout.write_all(&lines.bytes)?;
         }
         Ok(())
     }
+}
+
+/// Saves the cursor on a signal too, but never past lines that could not be written.
+async fn print_named(mut reader: Reader<Lines>, mut stdout: File) -> Outcome {
+    let mut interrupted = std::pin::pin!(interruption()?);
+    loop {
+        let lines = tokio::select! {
+            biased;
+            () = &mut interrupted => break,
+            lines = reader.next() => lines?,
+        };
+        let Some(lines) = lines else { return Ok(()) };
+        let writing =
+            tokio::task::spawn_blocking(move || stdout.write_all(&lines.bytes).map(|()| stdout));
+        // A consumer that has stopped reading must not keep a signal from ending the command.
+        tokio::select! {
+            written = writing => stdout = written.map_err(io::Error::from)??,
+            () = &mut interrupted => return Ok(()),
+        }
+    }
+    // Nor must a store that is down. Unsaved logs are only read again.
+    Ok(tokio::time::timeout(Duration::from_secs(5), reader.save()).await.unwrap_or(Ok(()))?)
 }

@@ -1,7 +1,7 @@
 use std::io;
 
 use clap::Args;
-use kafka_import_core::{Counters, ImportStatus, ShardStatus, Size};
+use kafka_import_core::{Counters, ImportStatus, ReaderStatus, ShardStatus, Size};
 
 use super::Store;
 use crate::Outcome;
@@ -39,6 +39,17 @@ impl Status {
         let (rejected, filtered, lost) =
             (number(status.rejected), number(status.filtered), number(status.lost));
         output::line(format_args!("{rejected} rejected, {filtered} filtered, {lost} lost"))?;
+        let capacity = status.capacity.map(|bytes| format!(", capacity {}", Size(bytes)));
+        output::line(format_args!(
+            "Retention {}{}",
+            status.retention,
+            capacity.unwrap_or_default()
+        ))?;
+        if status.paused {
+            output::line(
+                "Imports are paused for lack of room: raise capacity, free the disk or shorten retention.",
+            )?;
+        }
 
         let writable: Vec<_> = status.shards.iter().filter(|shard| shard.writable).collect();
         let rate = status
@@ -58,6 +69,7 @@ impl Status {
         shards(writable.iter().copied().take(SHOWN))?;
         more(writable.len())?;
         status.imports.iter().try_for_each(import)?;
+        readers(&status.readers)?;
         if !status.gaps.is_empty() {
             output::line("\nGaps")?;
             for gap in status.gaps.iter().rev().take(SHOWN) {
@@ -67,6 +79,23 @@ impl Status {
         }
         Ok(())
     }
+}
+
+fn readers(readers: &[ReaderStatus]) -> io::Result<()> {
+    if readers.is_empty() {
+        return Ok(());
+    }
+    let rows = readers.iter().map(|reader| {
+        [
+            reader.name.clone(),
+            reader.cursor.to_string(),
+            number(reader.lag),
+            number(reader.missed),
+            output::time(reader.saved),
+        ]
+    });
+    output::line("")?;
+    output::table(&["READER", "CURSOR", "LAG", "MISSED", "MOVED"], rows)
 }
 
 pub(super) fn shards<'a>(shards: impl Iterator<Item = &'a ShardStatus>) -> io::Result<()> {
