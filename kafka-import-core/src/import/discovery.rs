@@ -30,6 +30,7 @@ pub(super) fn partitions(coverage: &Coverage) -> impl Iterator<Item = Partition>
 pub(super) async fn discover(import: &Import) -> Result<Coverage> {
     let store = &import.recipe.store;
     loop {
+        let earlier = store.state();
         let topics = import.source.topics().await?;
         let coverage: Coverage =
             topics.topics.iter().map(|(name, topic)| (name.clone(), topic.partitions)).collect();
@@ -47,6 +48,7 @@ pub(super) async fn discover(import: &Import) -> Result<Coverage> {
             replay,
             topics,
             starts,
+            earlier,
         };
         let mut tried = state.clone();
         let events = match found.apply(&mut tried) {
@@ -123,6 +125,8 @@ struct Found {
     starts: BTreeMap<Partition, Offset>,
     /// The store did not know the import when `starts` were resolved.
     first: bool,
+    /// The store as it was known before Kafka was asked for `topics`.
+    earlier: State,
 }
 
 impl Found {
@@ -145,6 +149,11 @@ impl Found {
             .collect();
         state.imports.insert(name.into(), Arc::new(import));
         for (topic, found) in &self.topics.topics {
+            // What another process has stored meanwhile may be the newer word.
+            let id_in = |state: &State| state.topic(name, topic).and_then(|stored| stored.id);
+            if id_in(state) != id_in(&self.earlier) && id_in(state) != found.id {
+                return Err(Refusal::Stale(format!("{topic} was made again")));
+            }
             if state.topic(name, topic).is_none() {
                 if let Some(twin) = twins.iter().find(|twin| state.topic(twin, topic).is_some()) {
                     return Err(second_import(name, twin, topic).into());

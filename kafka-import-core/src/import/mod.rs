@@ -16,6 +16,8 @@ mod reset;
 mod resources;
 mod session;
 mod source;
+#[cfg(test)]
+mod tests;
 
 pub use self::importer::{Handle, Importer, Until};
 pub use self::progress::{Bottleneck, ImportProgress, Phase, Progress};

@@ -179,7 +179,7 @@ async fn commit_in_order(import: Arc<Import>, mut queue: mpsc::Receiver<Stage>) 
                     let (step, name) = (Arc::new(step), import.name().to_owned());
                     waiting_bytes += step.counters().bytes;
                     let change = step.clone();
-                    let commit = store.submit(Some(lane), move |state| change.apply(&name, state)).await?;
+                    let commit = store.submit(Some(lane.clone()), move |state| change.apply(&name, state)).await?;
                     waiting.push_back(async move { (step, commit.await) });
                 }
                 Some(Err(error)) => end = Some(Err(error)),

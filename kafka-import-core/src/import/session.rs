@@ -13,7 +13,6 @@ use super::job::Job;
 use super::moves::Jump;
 use super::pipeline::{Outcome, Pipeline, Work};
 use super::source::Import;
-use crate::config::OnGap;
 use crate::kafka::batch::Span;
 use crate::kafka::{Assignment, Consumer, Event, Move};
 use crate::logstore::state::Stored;
@@ -202,18 +201,11 @@ impl<'a> Session<'a> {
 
     fn jump(&mut self, partition: Partition, from: Offset, cause: Move) -> Option<End> {
         let generation = *self.reading.get(&partition)?;
-        let jump = Jump { partition, from, generation, cause };
-        match jump.cause {
-            Move::Recreated { topic_id: Some(_) } => return Some(End::Rediscover),
-            Move::Gap { .. } if self.import.source.config.on_gap == OnGap::Stop => {
-                let (partition, lost) = (&jump.partition, jump.lost());
-                return Some(End::Failed(Error::failed(format!(
-                    "{partition}: Kafka deleted {lost} records from offset {from} before they were read; \
-                     set on_gap = \"continue\" to record the gap and go on"
-                ))));
-            }
-            _ => {}
+        if let Move::Recreated { topic_id: Some(_) } = cause {
+            return Some(End::Rediscover);
         }
+        let on_gap = self.import.source.config.on_gap;
+        let jump = Jump { partition, from, generation, cause, on_gap };
         // A log that was cut or replaced may never again reach the end that this run saw.
         let ends_moved = self.orders.ends.is_some()
             && jump.lost() == 0

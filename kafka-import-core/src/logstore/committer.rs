@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -37,14 +37,20 @@ pub(crate) enum Commit {
     Unknown,
 }
 
-/// Names a sequence of changes, each of which builds on the one before.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Lane(u64);
+/// A sequence of changes, each of which builds on the one before. After one that is not committed
+/// all are stale: a rival may have reached the same offsets through other records.
+#[derive(Clone, Debug)]
+pub(crate) struct Lane {
+    broken: Arc<AtomicBool>,
+}
 
 impl Lane {
     pub(crate) fn new() -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+        Self { broken: Arc::default() }
+    }
+
+    fn id(&self) -> *const AtomicBool {
+        Arc::as_ptr(&self.broken)
     }
 }
 
@@ -77,6 +83,13 @@ impl Request {
         let (reply, outcome) = oneshot::channel();
         (Self { lane, change, early_since: None, reply }, outcome)
     }
+
+    fn end(self, outcome: Result<Commit>) {
+        if let Some(lane) = self.lane.filter(|_| !matches!(outcome, Ok(Commit::Won(_)))) {
+            lane.broken.store(true, Ordering::Relaxed);
+        }
+        let _ = self.reply.send(outcome);
+    }
 }
 
 /// The queue applied to one state. Its verdicts hold only if `next` becomes the following commit.
@@ -92,9 +105,17 @@ impl Draft {
     fn new(base: &State, queue: &mut [Request]) -> Self {
         let mut draft = Self { next: base.clone(), verdicts: Vec::new(), retry: None };
         Arc::make_mut(&mut draft.next.head).time = clock::now();
-        let (mut waiting, mut starved) = (HashSet::new(), false);
+        let (mut waiting, mut refused, mut starved) = (HashSet::new(), HashSet::new(), false);
         for request in queue {
-            if request.lane.is_some_and(|lane| starved || waiting.contains(&lane)) {
+            let is_broken =
+                |lane: &Lane| lane.broken.load(Ordering::Relaxed) || refused.contains(&lane.id());
+            if request.lane.as_ref().is_some_and(is_broken) {
+                let reason = "the change before it was not committed".into();
+                draft.verdicts.push(Some(Err(Refusal::Stale(reason))));
+                continue;
+            }
+            let lane = request.lane.as_ref().map(Lane::id);
+            if lane.is_some_and(|lane| starved || waiting.contains(&lane)) {
                 draft.verdicts.push(None);
                 continue;
             }
@@ -109,13 +130,15 @@ impl Draft {
             if let Err(Refusal::Early(wait, hold)) = verdict {
                 starved |=
                     request.early_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE;
-                waiting.extend(request.lane);
+                waiting.extend(lane);
                 draft.retry_in(wait, Some(hold));
                 draft.verdicts.push(None);
                 continue;
             }
             if verdict.is_ok() {
                 draft.next = tried;
+            } else {
+                refused.extend(lane);
             }
             draft.verdicts.push(Some(verdict));
             if alone {
@@ -188,12 +211,14 @@ impl Committer {
             if timeout(pause, requests.recv_many(&mut self.queue, usize::MAX)).await == Ok(0) {
                 return;
             }
-            self.queue.retain(|request| !request.reply.is_closed());
+            for request in self.queue.extract_if(.., |request| request.reply.is_closed()) {
+                request.end(Ok(Commit::Stale("it was withdrawn".into())));
+            }
             retry = self.step().await.unwrap_or_else(|error| {
                 // A write whose outcome was not learnt must not be mistaken for a later one.
                 self.writer = writer_id();
                 for request in self.queue.drain(..) {
-                    let _ = request.reply.send(Err(error.clone().about(&self.shared.name)));
+                    request.end(Err(error.clone().about(&self.shared.name)));
                 }
                 None
             });
@@ -253,7 +278,7 @@ impl Committer {
                 Some(Err(Refusal::Stale(reason))) => Ok(Commit::Stale(reason)),
                 Some(Err(Refusal::Invalid(error))) => Err(error),
             };
-            let _ = request.reply.send(outcome);
+            request.end(outcome);
         }
     }
 

@@ -154,14 +154,15 @@ impl Cursor {
         }
         let (offset, doubt) = (self.position.offset, self.doubt.take());
         let recreated = Step::Moved(Move::Recreated { topic_id: None });
+        let truncated = |resume, epoch| Step::Moved(Move::Truncated { resume, epoch });
         let anonymous = self.is_anonymous();
         let cut_by_election = !self.vanished && self.epoch() != self.position.epoch;
         match (finding.epoch_end, finding.start, finding.end) {
             (Some(end), ..) if end < offset && anonymous && !cut_by_election => return recreated,
-            (Some(end), ..) if end < offset => return Step::Moved(Move::Truncated { resume: end }),
+            (Some(end), ..) if end < offset => return truncated(end, finding.epoch),
             // Nothing tells a cut log from a new one here, and only starting over loses nothing.
             (.., Some(end)) if end < offset && anonymous => return recreated,
-            (.., Some(end)) if end < offset => return Step::Moved(Move::Truncated { resume: end }),
+            (.., Some(end)) if end < offset => return truncated(end, None),
             (_, Some(start), Some(_)) if offset < start => return Step::Moved(Move::Gap { start }),
             _ => {}
         }

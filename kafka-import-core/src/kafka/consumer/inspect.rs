@@ -32,6 +32,8 @@ pub(super) struct Finding {
     pub fenced: bool,
     /// Where the epoch that was read ends in the leader's log.
     pub epoch_end: Option<Offset>,
+    /// The epoch that ends there: the one that was read, or the last before it that the log has.
+    pub epoch: Option<i32>,
     /// The leader's log has no such epoch, or the leader will not say.
     pub epoch_unknown: bool,
     /// The log's start; for an empty tail, that of its local part.
@@ -130,6 +132,7 @@ impl Finding {
         self.error = wire::check(answer.error_code, partition).err();
         self.fenced = answer.error_code == ResponseError::FencedLeaderEpoch.code();
         self.epoch_end = Some(answer.end_offset).filter(|end| *end >= 0);
+        self.epoch = Some(answer.leader_epoch).filter(|epoch| *epoch >= 0);
         self.epoch_unknown = Some(answer.leader_epoch) != question.read_in;
     }
 }

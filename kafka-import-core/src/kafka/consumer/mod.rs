@@ -60,7 +60,7 @@ pub(crate) enum Move {
     /// Retention took the records before `start`.
     Gap { start: Offset },
     /// The records from `resume` on were replaced.
-    Truncated { resume: Offset },
+    Truncated { resume: Offset, epoch: Option<i32> },
     /// The topic has a new id, or has none and is no longer the log that was read.
     Recreated { topic_id: Option<Uuid> },
 }

@@ -34,7 +34,7 @@ async fn a_log_that_is_cut_and_regrown_is_read_again_from_the_cut() {
         if restarted {
             reader.assign(0..1, reader.positions[&0], None).await;
         }
-        assert_eq!(reader.moved().await, Move::Truncated { resume: 80 });
+        assert_eq!(reader.moved().await, Move::Truncated { resume: 80, epoch: Some(0) });
         reader.seek(80).await;
         assert_eq!(
             reader.reach(0, end).await,

@@ -209,7 +209,9 @@ async fn lane_keeps_its_order_while_a_change_is_early() {
     let (lane, mut outcomes) = (Lane::new(), Vec::new());
     for (from, shard) in (0..).zip([0, 0, 1, 0]) {
         let change = append(0, from, opaque(&store, shard, 4096).await);
-        outcomes.push(store.submit(Some(lane), move |state| change.apply(state)).await.unwrap());
+        outcomes.push(
+            store.submit(Some(lane.clone()), move |state| change.apply(state)).await.unwrap(),
+        );
     }
     sleep(Duration::from_secs(1)).await;
     assert_eq!((store.activity().hold, offset(&store.state(), 0)), (Some(Hold::ShardRate), 1));

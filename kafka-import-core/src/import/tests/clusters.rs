@@ -1,0 +1,360 @@
+//! Clusters that move, lose, replace and withhold their logs.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{ApiKey, FetchResponse};
+use tokio::time::{Instant, sleep};
+
+use super::rig::*;
+use crate::logstore::testing::Op;
+use crate::replay::testing::{Action, Batch, Broker, Response};
+use crate::{ErrorKind, EventKind, OnGap, Partition, Size, Start, Until};
+
+fn gap(from: i64, to: i64) -> EventKind {
+    EventKind::Gap { import: APP.into(), partition: partition(0), from, to }
+}
+
+fn truncated(from: i64, to: i64) -> EventKind {
+    EventKind::Truncated { import: APP.into(), partition: partition(0), from, to }
+}
+
+/// Imports 100 records, then makes `change` while the importer runs or between two runs.
+async fn change_after_100(rig: &mut Rig, running: bool, change: impl AsyncFnOnce(&mut Rig)) {
+    rig.produce(0, "a", 0..100);
+    let importer = rig.follow().await;
+    rig.settle().await;
+    if running {
+        change(rig).await;
+        rig.settle().await;
+        stop(importer).await;
+    } else {
+        stop(importer).await;
+        change(rig).await;
+        rig.catch_up().await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_partition_without_a_leader_holds_no_other_back() {
+    for mut rig in Rig::of_both_ages(2, 2) {
+        rig.produce(0, "a", 0..20);
+        let importer = rig.follow().await;
+        rig.settle().await;
+        rig.broker.on_response(|_, response| {
+            let Response::Fetch(fetch) = response else { return };
+            let partitions = fetch.responses.iter_mut().flat_map(|topic| &mut topic.partitions);
+            for data in partitions.filter(|data| data.error_code != 0) {
+                data.error_code = ResponseError::UnknownTopicOrPartition.code();
+            }
+        });
+        rig.broker.set_leader(APP, 0, None);
+        rig.produce(1, "b", 0..10);
+        rig.settle().await;
+        rig.produce(0, "a", 20..40);
+        sleep(SECOND * 5).await;
+        assert_eq!(
+            importer.handle().progress().imports[0].outage.as_deref(),
+            Some("app/0 has no leader")
+        );
+        rig.broker.set_leader(APP, 0, Some(2));
+        rig.settle().await;
+        rig.assert_exact().await;
+        assert_eq!(rig.events().await, []);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_log_that_is_cut_and_regrown_is_imported_again_from_the_cut() {
+    for running in [false, true] {
+        for mut rig in Rig::of_both_ages(1, 1) {
+            let cut = async |rig: &mut Rig| {
+                rig.broker.truncate(APP, 0, 80);
+                rig.produce(0, "new", 80..120);
+            };
+            change_after_100(&mut rig, running, cut).await;
+            let logs = rig.assert_exact().await;
+            assert_eq!((logs[99].generation, logs[100].generation), (0, 1));
+            assert_eq!(rig.events().await, [truncated(100, 80)]);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_cut_is_found_although_nothing_was_read_since_the_first() {
+    for mut rig in Rig::of_both_ages(1, 1) {
+        change_after_100(&mut rig, false, async |rig| rig.broker.truncate(APP, 0, 80)).await;
+        rig.broker.truncate(APP, 0, 60);
+        rig.produce(0, "new", 60..120);
+        rig.catch_up().await.unwrap();
+        rig.assert_exact().await;
+        assert_eq!(rig.events().await, [truncated(100, 80), truncated(80, 60)]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_writer_of_the_new_log_does_not_build_on_a_rivals_records_of_the_old() {
+    let mut rig = Rig::new(1);
+    rig.catch_up().await.unwrap();
+    let slow = [rig.files.peer(), rig.files.peer()];
+    let gates = slow.each_ref().map(|files| files.pause(Op::Put, "data/"));
+    rig.produce(0, "old", 0..10);
+    let old = start(&rig.config, &rig.broker, &slow[0], Until::CaughtUp).await.unwrap();
+    gates[0].reached().await;
+
+    rig.broker.truncate(APP, 0, 0);
+    rig.produce(0, "new", 0..10);
+    let new = start(&rig.config, &rig.broker, &slow[1], Until::Stopped).await.unwrap();
+    gates[1].reached().await;
+    rig.produce(0, "new", 10..20);
+    wait_until(async || new.handle().progress().imports[0].read_messages == 20).await;
+
+    gates[0].open();
+    finish(old).await.unwrap();
+    gates[1].open();
+    wait_until(async || rig.position(0).await == 20).await;
+    rig.assert_exact().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_topic_that_is_made_again_is_imported_whole() {
+    for running in [false, true] {
+        for mut rig in Rig::of_both_ages(1, 1) {
+            let remake = async |rig: &mut Rig| {
+                rig.broker.delete_topic(APP);
+                sleep(SECOND).await;
+                rig.broker.create_topic(APP, 1);
+                rig.produce(0, "new", 0..150);
+            };
+            change_after_100(&mut rig, running, remake).await;
+            assert_eq!(rig.assert_exact().await.len(), 250);
+            let event = EventKind::Recreated { import: APP.into(), topic: APP.into() };
+            assert_eq!(rig.events().await, [event]);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_writer_that_slept_does_not_bring_back_a_topic_that_is_gone() {
+    let mut rig = Rig::new(1);
+    let remake = |rig: &Rig| {
+        rig.broker.delete_topic(APP);
+        rig.broker.create_topic(APP, 1);
+    };
+    let slow = rig.files.peer();
+    let sleeper = start(&rig.config, &rig.broker, &slow, Until::Stopped).await.unwrap();
+    let gate = slow.pause(Op::Put, "_delta_log");
+    remake(&rig);
+    gate.reached().await;
+    remake(&rig);
+    rig.produce(0, "new", 0..10);
+    rig.catch_up().await.unwrap();
+
+    gate.open();
+    rig.produce(0, "new", 10..20);
+    rig.settle().await;
+    stop(sleeper).await;
+    rig.assert_exact().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_cluster_at_the_same_address_stops_the_import_now_and_later() {
+    let mut rig = Rig::new(1);
+    rig.produce(0, "a", 0..10);
+    let importer = rig.follow().await;
+    rig.settle().await;
+    rig.broker.stop_node(1);
+    sleep(SECOND).await;
+    rig.broker.set_cluster_id("other");
+    rig.broker.append(APP, 0, &Batch::of(["foreign"]));
+    rig.broker.start_node(1, "node1:9092");
+    for error in [finish(importer).await.unwrap_err(), rig.catch_up().await.unwrap_err()] {
+        assert!(error.to_string().contains("cluster"), "{error}");
+    }
+    rig.assert_exact().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_retention_took_is_a_gap_whatever_the_start() {
+    for mut rig in Rig::of_both_ages(1, 1) {
+        rig.import().start = Start::Latest;
+        rig.catch_up().await.unwrap();
+        rig.produce(0, "a", 0..100);
+        rig.catch_up().await.unwrap();
+        rig.produce(0, "a", 100..520);
+        rig.broker.set_log_start(APP, 0, 500);
+        rig.forget(100..500);
+
+        rig.import().on_gap = OnGap::Stop;
+        let error = rig.catch_up().await.unwrap_err();
+        assert!(error.to_string().contains("deleted 400 records from offset 100"), "{error}");
+        assert_eq!(rig.position(0).await, 100);
+
+        rig.import().on_gap = OnGap::Continue;
+        assert_eq!(rig.catch_up().await.unwrap().total().lost, 400);
+        rig.assert_exact().await;
+        assert_eq!((rig.events().await, rig.counters().await.lost), (vec![gap(100, 500)], 400));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn records_that_a_rival_imported_before_they_expired_are_no_gap() {
+    let mut rig = Rig::new(1);
+    rig.import().on_gap = OnGap::Stop;
+    let mut silenced = true;
+    rig.broker.on_request(move |call| match call.api {
+        ApiKey::Fetch if std::mem::take(&mut silenced) => Action::Silence,
+        _ => Action::Serve,
+    });
+    let behind = rig.follow().await;
+    wait_until(async || !rig.broker.calls(ApiKey::Fetch).is_empty()).await;
+    rig.produce(0, "a", 0..100);
+    rig.catch_up().await.unwrap();
+    rig.broker.set_log_start(APP, 0, 100);
+    rig.produce(0, "a", 100..110);
+    rig.settle().await;
+    assert_eq!(stop(behind).await.total().lost, 0);
+    rig.assert_exact().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn latest_is_resolved_once_and_new_partitions_and_topics_lose_nothing() {
+    let mut rig = Rig::new(1);
+    (rig.import().start, rig.import().topic_pattern) = (Start::Latest, Some("app-.*".into()));
+    rig.broker.append(APP, 0, &Batch::of(["before the start"]));
+    drop(rig.follow().await);
+    rig.produce(0, "a", 0..10);
+    rig.broker.create_topic(APP, 2);
+    rig.produce(1, "b", 0..5);
+    let _importer = rig.follow().await;
+    rig.settle().await;
+    assert_eq!(rig.assert_exact().await.len(), 15);
+
+    let made = Instant::now();
+    rig.broker.create_topic(APP, 3);
+    rig.produce(2, "c", 0..5);
+    rig.broker.create_topic("app-new", 1);
+    rig.append_to(Partition { topic: "app-new".into(), index: 0 }, &Batch::of(["d"]));
+    rig.settle().await;
+    assert!(made.elapsed() < SECOND * 15);
+    rig.assert_exact().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unreachable_advertised_address_is_named_and_can_be_remapped() {
+    let mut rig = Rig::new(1);
+    rig.produce(0, "a", 0..10);
+    rig.broker.advertise(1, "inside:9092");
+    let started = Instant::now();
+    let error = rig.catch_up().await.unwrap_err().to_string();
+    assert!(error.contains("inside:9092") && error.contains("bootstrap:9092"), "{error}");
+    assert!(started.elapsed() < SECOND * 15);
+    rig.import().connection.hosts.insert("inside:9092".into(), "node1:9092".into());
+    rig.catch_up().await.unwrap();
+    rig.assert_exact().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn brokers_that_come_back_on_new_ports_are_found() {
+    let mut rig = Rig::on(Broker::with_nodes(2), 2);
+    let importer = rig.follow().await;
+    for node in [1, 2] {
+        rig.broker.stop_node(node);
+        rig.produce(node - 1, "a", 0..10);
+    }
+    sleep(SECOND * 120).await;
+    assert!(importer.handle().progress().imports[0].outage.is_some());
+    rig.broker.start_node(1, "node1:1");
+    rig.broker.start_node(2, "node2:2");
+    rig.settle().await;
+    rig.assert_exact().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bounded_run_outlasts_silence_and_throttling() {
+    let mut rig = Rig::new(1);
+    rig.produce(0, "a", 0..100);
+    let (mut faults, mut throttled) =
+        (vec![Action::Silence, Action::Halfway, Action::Close], 0..20);
+    rig.broker.on_request(move |call| match call.api {
+        ApiKey::Fetch if throttled.next().is_some() => {
+            Action::reply(call, &FetchResponse::default().with_throttle_time_ms(2_000))
+        }
+        ApiKey::Fetch => faults.pop().unwrap_or(Action::Serve),
+        _ => Action::Serve,
+    });
+    rig.catch_up().await.unwrap();
+    rig.assert_exact().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn brokers_with_raised_minimums_or_an_old_handshake_are_imported() {
+    let versions =
+        [(ApiKey::Fetch, 15..=17), (ApiKey::Metadata, 12..=12), (ApiKey::ApiVersions, 0..=0)];
+    for (api, versions) in versions {
+        let mut rig = Rig::new(1);
+        rig.broker.set_versions(api, versions);
+        rig.produce(0, "a", 0..10);
+        rig.catch_up().await.unwrap();
+        rig.assert_exact().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_misspelt_topic_is_refused_with_the_near_name() {
+    let mut rig = Rig::new(1);
+    rig.broker.create_topic("orders", 1);
+    rig.import().topics = vec!["ordres".into()];
+    let error = rig.catch_up().await.unwrap_err();
+    assert!(error.to_string().contains("did you mean \"orders\"?"), "{error}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_partition_that_could_fill_every_response_does_not_starve_the_rest() {
+    let mut rig = Rig::new(50);
+    rig.config.memory = Size::mib(16);
+    (0..40).for_each(|_| rig.append(0, &Batch::of(["x".repeat(100_000)])));
+    (1..50).for_each(|index| rig.produce(index, "a", 0..1));
+    rig.catch_up().await.unwrap();
+    let logs = rig.assert_exact().await;
+    assert_eq!(logs.last().unwrap().partition, Some(0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bounded_run_stops_at_an_open_transaction() {
+    let mut rig = Rig::new(1);
+    rig.produce(0, "a", 0..3);
+    let open = Batch::of(["open"]).transaction(7);
+    rig.broker.append(APP, 0, &open);
+    rig.catch_up().await.unwrap();
+    rig.assert_exact().await;
+    assert_eq!(rig.position(0).await, 3);
+
+    rig.expect(partition(0), 3, &open);
+    rig.broker.append(APP, 0, &Batch::commit(7));
+    rig.catch_up().await.unwrap();
+    rig.assert_exact().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_failing_import_does_not_stop_the_others() {
+    let mut rig = Rig::new(1);
+    rig.broker.create_topic("secret", 1);
+    let mut denied = rig.import().clone();
+    denied.topics = vec!["secret".into()];
+    rig.config.imports.insert("denied".into(), denied);
+    let secret = rig.broker.topic_id("secret");
+    rig.broker.on_response(move |_, response| {
+        let Response::Fetch(fetch) = response else { return };
+        for topic in fetch.responses.iter_mut().filter(|topic| topic.topic_id == secret) {
+            topic.partitions[0].error_code = ResponseError::TopicAuthorizationFailed.code();
+        }
+    });
+    let importer = rig.follow().await;
+    wait_until(async || importer.handle().progress().imports[1].failure().is_some()).await;
+    rig.produce(0, "a", 0..10);
+    rig.settle().await;
+    rig.assert_exact().await;
+    importer.handle().stop();
+    let error = finish(importer).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Denied);
+    assert!(error.to_string().starts_with("import denied: secret/0"), "{error}");
+}

@@ -1,0 +1,8 @@
+//! Whole imports, from a scripted cluster into a faulty store, on a paused clock.
+
+mod batches;
+mod clusters;
+mod history;
+mod rates;
+mod rig;
+mod stores;

@@ -1,0 +1,163 @@
+//! Stores that fail and stall, and what an import leaves in them.
+
+use std::time::Duration;
+
+use kafka_protocol::messages::ApiKey;
+use tokio::time::sleep;
+
+use super::history::History;
+use super::rig::*;
+use crate::logstore::testing::{Fault, Op};
+use crate::replay::testing::{Batch, Codec, Record};
+use crate::units::{KIB, MIB};
+use crate::{Bottleneck, ErrorKind, Size, Until};
+
+#[tokio::test(start_paused = true)]
+async fn a_doubtful_reply_gives_one_commit() {
+    let late = [SECOND / 100, SECOND * 5].map(Fault::Late);
+    for fault in [Fault::SavedThenRefused, Fault::LoseReply, Fault::Fail].into_iter().chain(late) {
+        let mut rig = Rig::new(1);
+        let importer = rig.follow().await;
+        let before = rig.state().await.commits;
+        rig.files.once(Op::Put, "_delta_log", fault);
+        rig.produce(0, "a", 0..10);
+        sleep(SECOND * 10).await;
+        assert_eq!(stop(importer).await.total().logs, 10);
+        assert_eq!(rig.state().await.commits, before + 1);
+        rig.assert_exact().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_writer_that_sleeps_through_clean_up_and_trimming_claims_nothing() {
+    for path in ["data/", "_delta_log"] {
+        let mut rig = Rig::new(1);
+        rig.logstore().grace = SECOND;
+        let slow = rig.files.peer();
+        let sleeper = start(&rig.config, &rig.broker, &slow, Until::Stopped).await.unwrap();
+        let gate = slow.pause(Op::Put, path);
+        rig.produce(0, "a", 0..10);
+        gate.reached().await;
+        let (slot, other) = (rig.state().await.commits, rig.files.handle());
+        for round in 1..4 {
+            rig.produce(0, "a", round * 10..round * 10 + 10);
+            rig.catch_up().await.unwrap();
+            other.maintain(None).await.unwrap();
+            sleep(SECOND * 11).await;
+        }
+        let log = rig.files.paths("_delta_log").await;
+        assert!(!log.contains(&format!("_delta_log/{slot:020}.json")), "{log:?}");
+        gate.open();
+        rig.produce(0, "a", 40..50);
+        rig.settle().await;
+        assert_eq!(stop(sleeper).await.total().logs, 10);
+        rig.assert_exact().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_that_ignores_create_if_absent_is_refused_before_any_import() {
+    let mut rig = Rig::new(1);
+    rig.produce(0, "a", 0..10);
+    rig.files.always(Op::Put, "", Fault::Overwrite);
+    let error = rig.catch_up().await.unwrap_err();
+    assert!(error.to_string().contains("conditional writes"), "{error}");
+    assert_eq!((rig.state().await.commits, rig.broker.calls(ApiKey::Fetch).len()), (0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_zeroed_commit_is_named_and_nothing_starts_again() {
+    use object_store::ObjectStoreExt;
+    let mut rig = Rig::new(1);
+    rig.produce(0, "a", 0..10);
+    rig.catch_up().await.unwrap();
+    let newest = format!("_delta_log/{:020}.json", rig.state().await.commits - 1);
+    rig.files.put(&newest.as_str().into(), vec![0; 900].into()).await.unwrap();
+    let before = rig.files.paths("").await;
+    let error = rig.catch_up().await.unwrap_err();
+    assert!(error.kind() == ErrorKind::Damaged && error.to_string().contains(&newest), "{error}");
+    assert_eq!(rig.files.paths("").await, before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn memory_levels_off_while_the_store_is_stalled() {
+    let mut rig = Rig::new(1000);
+    rig.config.memory = Size::mib(16);
+    let importer = rig.follow().await;
+    rig.files.outage();
+    let (mut rng, mut levels) = (fastrand::Rng::with_seed(1), Vec::new());
+    for index in 0..1000 {
+        let word: String = (0..64).map(|_| rng.alphanumeric()).collect();
+        rig.append(index, &Batch::of([word.repeat(250)]).codec(Codec::Zstd));
+        sleep(Duration::from_millis(60)).await;
+        if index % 500 == 499 {
+            let progress = importer.handle().progress();
+            assert_eq!(progress.imports[0].bottleneck, Some(Bottleneck::Store));
+            levels.push((progress.memory, progress.imports[0].read_bytes));
+        }
+    }
+    assert!(levels[0] == levels[1] && levels[1].0 < 16 * MIB as u64, "{levels:?}");
+    rig.files.heal();
+    rig.settle().await;
+    rig.assert_exact().await;
+    assert_eq!(stop(importer).await.memory, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_does_not_wait_for_ever_on_a_store_that_is_down() {
+    let mut rig = Rig::new(1);
+    let importer = rig.follow().await;
+    rig.files.outage();
+    rig.produce(0, "a", 0..10);
+    wait_until(async || importer.handle().progress().imports[0].outage.is_some()).await;
+    assert_eq!(stop(importer).await.total().logs, 0);
+    rig.files.heal();
+    rig.catch_up().await.unwrap();
+    rig.assert_exact().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn files_follow_bytes_and_not_partitions_or_days() {
+    let (mut rig, mut rng) = (Rig::new(200), fastrand::Rng::with_seed(1));
+    let decade = Record::MILLIS - 3650 * 86_400_000..Record::MILLIS;
+    for index in 0..200 {
+        let records = values("a", 0..10).into_iter().map(Record::new);
+        rig.append(index, &Batch::new(records.map(|it| it.millis(rng.i64(decade.clone())))));
+    }
+    rig.catch_up().await.unwrap();
+    rig.assert_exact().await;
+    assert_eq!(rig.files.paths("data").await.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn three_records_and_then_silence_make_one_commit_and_no_more_writes() {
+    let mut rig = Rig::new(3);
+    let importer = rig.follow().await;
+    let before = rig.state().await.commits;
+    (0..3).for_each(|index| rig.produce(index, "a", 0..1));
+    rig.settle().await;
+    let writes = || rig.files.requests(Op::Put) + rig.files.requests(Op::Delete);
+    let written = writes();
+    sleep(SECOND * 600).await;
+    stop(importer).await;
+    rig.catch_up().await.unwrap();
+    assert_eq!(rig.state().await.commits, before + 1);
+    // The second run proves create-if-absent, which changes nothing.
+    assert_eq!(writes(), written + 1);
+    rig.assert_exact().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn logs_near_the_size_limit_leave_commits_small_and_larger_ones_are_rejects() {
+    let mut rig = Rig::new(1);
+    for digit in 0..6 {
+        let batch = Batch::of([digit.to_string().repeat(2970 * KIB)]);
+        rig.append(0, &batch.codec(Codec::Zstd));
+    }
+    rig.broker.append(APP, 0, &Batch::of(["x".repeat(3 * MIB + 1)]).codec(Codec::Zstd));
+    assert_eq!(rig.catch_up().await.unwrap().total().rejected["too_large"], 1);
+    rig.assert_exact().await;
+    assert_eq!(rig.rejects().await[0].bytes.as_ref().unwrap().len(), 3 * MIB + 1);
+    let commits = History::of(&rig.files).await.commits;
+    assert!(commits.iter().all(|commit| commit.len() < 8 * KIB));
+}
