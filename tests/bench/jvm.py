@@ -5,19 +5,15 @@ import os
 import uuid
 from pathlib import Path
 
-from tests.servers.java import compiled, jars, write_properties
+from tests.servers.java import jars, write_properties
 from tests.servers.kafka import QUIET_LOGGING
 from tests.servers.process import HOST, free_ports
+from tests.servers.spark import spark_command
 
 from . import clients
 from .measure import Sample, measure
 from .topics import Topic
 
-_SPARK = (
-    "org.apache.spark:spark-sql_2.13:4.2.0",
-    "org.apache.spark:spark-sql-kafka-0-10_2.13:4.2.0",
-    "io.delta:delta-spark_4.2_2.13:4.4.1",
-)
 _CONNECT = (
     # The sink does not work with Connect 4.4.
     "org.apache.kafka:connect-runtime:4.1.0",
@@ -28,16 +24,6 @@ _CONNECT = (
     "org.apache.hadoop:hadoop-client-runtime:3.5.0",
     "com.fasterxml.jackson.core:jackson-annotations:2.22",
 )
-# Those of spark-submit's openings that this job needs.
-_SPARK_OPENS = (
-    "java.lang",
-    "java.lang.invoke",
-    "java.net",
-    "java.nio",
-    "java.util",
-    "sun.nio.ch",
-    "sun.util.calendar",
-)
 
 
 def _java(folder: Path) -> list[str]:
@@ -46,11 +32,8 @@ def _java(folder: Path) -> list[str]:
 
 
 def spark(topic: Topic, fields: list[str], table: Path) -> Sample:
-    class_path = compiled(Path(__file__).with_name("SparkImport.java"), jars("spark", _SPARK))
-    opens = [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in _SPARK_OPENS]
-    java = ["env", f"SPARK_LOCAL_IP={HOST}", *_java(table.parent), *opens, "-cp", class_path]
-    job = ["SparkImport", topic.brokers, topic.name, str(table), *fields]
-    return measure([*java, *job], table.parent)
+    job = spark_command(_java(table.parent), Path(__file__).with_name("SparkImport.java"))
+    return measure([*job, topic.brokers, topic.name, str(table), *fields], table.parent)
 
 
 def connect(topic: Topic, table: Path) -> Sample:
