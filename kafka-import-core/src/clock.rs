@@ -7,15 +7,19 @@ use jiff::Timestamp;
 /// The time of day. Every reading of it goes through here, so that tests can move it.
 pub(crate) fn now() -> Timestamp {
     #[cfg(test)]
-    return Timestamp::now() + skipped();
+    return simulated();
     #[cfg(not(test))]
     Timestamp::now()
 }
 
-/// How far a paused tokio clock has run ahead of the real one.
+/// Follows a paused tokio clock once that has run ahead of the real one, and never goes back.
 #[cfg(test)]
-fn skipped() -> Duration {
-    tokio::time::Instant::now().into_std().saturating_duration_since(std::time::Instant::now())
+fn simulated() -> Timestamp {
+    use std::time::Instant;
+    static START: std::sync::LazyLock<(Timestamp, Instant)> =
+        std::sync::LazyLock::new(|| (Timestamp::now(), Instant::now()));
+    let (time, instant) = *START;
+    time + (tokio::time::Instant::now().into_std().max(Instant::now()) - instant)
 }
 
 /// Pauses that double, with jitter, from 50 ms up to 5 s.

@@ -6,12 +6,14 @@ use crate::logstore::Logstore;
 use crate::logstore::state::{State, Upload};
 use crate::logstore::testing::*;
 
+type Alter = fn(&mut Upload);
+
 async fn problems(store: &Logstore) -> Vec<String> {
     store.verify().await.unwrap().problems.iter().map(ToString::to_string).collect()
 }
 
 /// Stores logs at any offsets of partition 0, as a faulty writer would.
-async fn force(store: &Logstore, offsets: &[Offset], alter: fn(&mut Upload)) -> String {
+async fn force(store: &Logstore, offsets: &[Offset], alter: Alter) -> String {
     let mut upload = segment(store, 0, offsets, None).await;
     alter(&mut upload);
     let (path, mut change) = (upload.path.clone(), append(0, 0, upload));
@@ -102,7 +104,7 @@ async fn only_a_retried_reject_may_be_out_of_order() {
 
 #[tokio::test(start_paused = true)]
 async fn rows_that_differ_from_the_log_are_named() {
-    let cases: [(fn(&mut Upload), &str); 4] = [
+    let cases: [(Alter, &str); 4] = [
         (|upload| upload.stats.rows = 3, "it has 2 rows, but the log says 3"),
         (|upload| upload.shards.values_mut().for_each(|load| load.rows += 1), "rows of shard"),
         (|upload| upload.stats.time = (0, 1000), "_time outside"),
