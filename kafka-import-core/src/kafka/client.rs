@@ -186,6 +186,7 @@ impl Client {
         let admitted = &mut self.known().admitted;
         match (opened, admitted.get_mut(broker)) {
             (Ok(connection), _) => {
+                tracing::debug!("connected to {broker}");
                 admitted.insert(broker.clone(), None);
                 Ok(connection)
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kafka_protocol::messages::FetchRequest;
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Shared;
 use super::node::Link;
@@ -45,19 +45,20 @@ impl Lane {
         let (stop, turn) = (link.stop.clone(), Arc::new(Semaphore::new(1)));
         let mut lane = Self { shared, link, role, session: Session::default(), turn };
         if let Some(Err(error)) = stop.run_until_cancelled(lane.serve()).await {
+            tracing::debug!("fetching was interrupted: {error}");
             lane.shared.update(|state| state.node_failed(lane.link.id, &error));
         }
     }
 
     async fn serve(&mut self) -> Result<()> {
-        let mut open = None;
+        let (mut open, mut used) = (None, Instant::now());
         loop {
             self.link.wake.mark_unchanged();
             let Some(wait) = self.take_work() else {
-                match timeout(IDLE_TIME, self.link.wake.changed()).await {
+                match timeout_at(used + IDLE_TIME, self.link.wake.changed()).await {
                     Ok(Ok(())) => {}
                     Ok(Err(_)) => return Ok(()),
-                    Err(_) => open = None,
+                    Err(_) => (open, used) = (None, Instant::now()),
                 }
                 continue;
             };
@@ -69,7 +70,8 @@ impl Lane {
                 .fetch(connection, wait)
                 .await
                 .map_err(|error| self.link.broker.blame(error))?;
-            if resume > Instant::now() {
+            used = Instant::now();
+            if resume > used {
                 sleep_until(resume).await;
             }
         }

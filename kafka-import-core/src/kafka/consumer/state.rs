@@ -41,6 +41,8 @@ pub(super) struct State {
     read_committed: bool,
     /// The size of response to ask for.
     pub room: usize,
+    /// What that may grow to on a slow link with too few partitions to overlap fetches.
+    widest: usize,
     entries: HashMap<Partition, Entry>,
     nodes: HashMap<NodeId, Node>,
     brokers: BTreeMap<i32, Arc<Broker>>,
@@ -67,9 +69,11 @@ pub(super) struct State {
 impl State {
     pub(super) fn new(options: &ConsumerOptions) -> Self {
         let paced = options.bandwidth.map_or(usize::MAX, |rate| (rate / 2) as usize).max(16 * KIB);
+        let room = options.fetch_bytes.min(paced).clamp(1, 256 * MIB);
         Self {
             read_committed: options.read_committed,
-            room: options.fetch_bytes.min(paced).clamp(1, 256 * MIB),
+            room,
+            widest: (options.budget.capacity() / 3).min(paced).max(room),
             entries: HashMap::default(),
             nodes: HashMap::default(),
             brokers: BTreeMap::new(),
@@ -244,16 +248,18 @@ impl State {
             return (Vec::new(), true);
         };
         let most = node.draining().div_ceil(node.lanes());
+        let room =
+            (self.room * (node.lanes() / node.draining().max(1))).clamp(self.room, self.widest);
         let (mut wants, mut expected, mut known) = (Vec::new(), 0, true);
         while wants.len() < most
-            && expected < self.room
+            && expected < room
             && let Some((partition, ticket)) = node.backlog.pop_front()
         {
             let Some(entry) = self.entries.get(&partition).filter(|it| it.ticket == ticket) else {
                 continue;
             };
             let (lag, density) = (entry.cursor.lag(), entry.cursor.density.unwrap_or(self.density));
-            let want = entry.cursor.want(ticket, self.room / most, self.room);
+            let want = entry.cursor.want(ticket, room / most, room);
             expected += (lag.unwrap_or(0) as usize).saturating_mul(density.max(1)).min(want.limit);
             known &= lag.is_some();
             wants.push(want);

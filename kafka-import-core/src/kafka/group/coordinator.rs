@@ -17,6 +17,9 @@ use crate::kafka::metadata::Broker;
 use crate::kafka::net::wire;
 use crate::{Error, Offset, Partition, Result};
 
+/// A commit is stored as one batch, which brokers limit to 1 MB by default.
+const COMMIT_PARTITIONS: usize = 1_500;
+
 pub(super) fn group_id(group: &str) -> GroupId {
     GroupId(wire::text(group))
 }
@@ -78,7 +81,7 @@ impl Client {
         group: &str,
         offsets: &BTreeMap<Partition, Offset>,
     ) -> Result<()> {
-        self.ask_coordinator(group, commit_request(group, offsets), |response| {
+        let accepted = |response| {
             let code = commit_code(&response);
             match ResponseError::try_from_code(code) {
                 Some(
@@ -90,16 +93,26 @@ impl Client {
                 ))),
                 _ => check(code, group),
             }
-        })
-        .await
+        };
+        for request in commit_requests(group, offsets) {
+            self.ask_coordinator(group, request, accepted).await?;
+        }
+        Ok(())
     }
 }
 
-pub(super) fn commit_request(
+pub(super) fn commit_requests(
     group: &str,
     offsets: &BTreeMap<Partition, Offset>,
-) -> OffsetCommitRequest {
-    let offsets = offsets.iter().map(|(partition, offset)| {
+) -> Vec<OffsetCommitRequest> {
+    Vec::from_iter(offsets)
+        .chunks(COMMIT_PARTITIONS)
+        .map(|chunk| commit_request(group, chunk))
+        .collect()
+}
+
+fn commit_request(group: &str, offsets: &[(&Partition, &Offset)]) -> OffsetCommitRequest {
+    let offsets = offsets.iter().map(|&(partition, offset)| {
         let committed =
             OffsetCommitRequestPartition::default().with_partition_index(partition.index);
         (partition, committed.with_committed_offset(*offset))

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::assignor::assign;
-use super::coordinator::{check, commit_code, commit_request, group_id};
+use super::coordinator::{check, commit_code, commit_requests, group_id};
 use super::protocol::{
     ASSIGNOR, PROTOCOL_TYPE, Subscription, decode_assignment, encode_assignment,
 };
@@ -175,17 +175,21 @@ impl Member {
         if !self.joined {
             self.rebalance().await?;
         }
+        if self.joined { self.commit().await } else { Ok(()) }
+    }
+
+    async fn commit(&mut self) -> Result<()> {
         let offsets = self.shared.notes().uncommitted.clone();
-        if self.joined && !offsets.is_empty() {
-            let code =
-                commit_code(&self.call(self.commit_request(&offsets), Duration::ZERO).await?);
-            if self.accepts(code)? {
-                self.shared
-                    .notes()
-                    .uncommitted
-                    .retain(|partition, offset| offsets.get(partition) != Some(offset));
+        for request in self.commit_requests(&offsets) {
+            let code = commit_code(&self.call(request, Duration::ZERO).await?);
+            if !self.accepts(code)? {
+                return Ok(());
             }
         }
+        self.shared
+            .notes()
+            .uncommitted
+            .retain(|partition, offset| offsets.get(partition) != Some(offset));
         Ok(())
     }
 
@@ -251,6 +255,12 @@ impl Member {
             .with_protocol_name(round.protocol_name)
             .with_assignments(assignments(round.members)?);
         let synced = self.call(sync, REBALANCE).await?;
+        if synced.error_code == ResponseError::UnknownServerError.code() {
+            return Err(Error::failed(format!(
+                "group {:?} could not be stored; with thousands of topics, raise max.message.bytes of __consumer_offsets",
+                self.group
+            )));
+        }
         if self.accepts(synced.error_code)? {
             self.subscription.owned = decode_assignment(synced.assignment);
             (self.subscription.generation, self.joined) = (round.generation_id, true);
@@ -259,10 +269,13 @@ impl Member {
         Ok(())
     }
 
-    fn commit_request(&self, offsets: &BTreeMap<Partition, Offset>) -> OffsetCommitRequest {
-        commit_request(&self.group, offsets)
-            .with_generation_id_or_member_epoch(self.subscription.generation)
-            .with_member_id(self.id.clone())
+    fn commit_requests(&self, offsets: &BTreeMap<Partition, Offset>) -> Vec<OffsetCommitRequest> {
+        let mut requests = commit_requests(&self.group, offsets);
+        for request in &mut requests {
+            request.generation_id_or_member_epoch = self.subscription.generation;
+            request.member_id = self.id.clone();
+        }
+        requests
     }
 
     async fn depart(&mut self) -> Result<()> {
@@ -271,8 +284,8 @@ impl Member {
             return Ok(());
         };
         let offsets = std::mem::take(&mut self.shared.notes().uncommitted);
-        if !offsets.is_empty() {
-            self.client.call(&broker, |_| self.commit_request(&offsets)).await?;
+        for request in self.commit_requests(&offsets) {
+            self.client.call(&broker, |_| request.clone()).await?;
         }
         let leave = LeaveGroupRequest::default()
             .with_group_id(group_id(&self.group))

@@ -108,7 +108,9 @@ impl Connector {
                 "speaks plaintext, not TLS; remove tls, or use a TLS listener's port",
             ));
         }
-        Err(Error::unavailable(format!("broke off the TLS handshake ({cause})")))
+        Err(Error::unavailable(format!(
+            "broke off the TLS handshake ({cause}); it may want a client certificate that it trusts"
+        )))
     }
 
     /// The true cause, if the first request failed because the listener wants SASL: it only hangs up.

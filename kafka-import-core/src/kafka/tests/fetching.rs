@@ -142,17 +142,26 @@ async fn a_session_names_only_what_changed_and_is_opened_again_when_lost() {
 
 #[tokio::test(start_paused = true)]
 async fn slow_round_trips_are_overlapped() {
-    let broker = cluster(1, 16);
-    (0..16).for_each(|index| fill(&broker, index, 100));
+    drain_a_distant_broker(16, 100).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lone_partition_makes_up_for_slow_round_trips_with_larger_fetches() {
+    drain_a_distant_broker(1, 1_600).await;
+}
+
+async fn drain_a_distant_broker(partitions: i32, batches: usize) {
+    let broker = cluster(1, partitions as usize);
+    (0..partitions).for_each(|index| fill(&broker, index, batches));
     let trip = Duration::from_millis(50);
     broker.on_request(move |_| Action::Delay(trip));
     let mut reader =
         follow_with(&broker, ConsumerOptions { fetch_bytes: 8 * KIB, ..options() }).await;
     let started = Instant::now();
-    for index in 0..16 {
-        reader.reach(index, 100).await;
+    for index in 0..partitions {
+        reader.reach(index, batches as Offset).await;
     }
-    let in_turn = trip * 16 * 100 / 8;
+    let in_turn = trip * partitions as u32 * batches as u32 / 8;
     assert!(started.elapsed() < in_turn / 4, "{:?} on the virtual clock", started.elapsed());
 }
 
