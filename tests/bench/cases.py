@@ -55,7 +55,7 @@ class Case:
     read: str | None = None
 
 
-_ALL = ("kimport", "librdkafka", "floor", "spark", "connect")
+_ALL = ("kimport", "librdkafka", "librdkafka-malloc", "floor", "spark", "connect")
 _READERS = ("kimport", "polars")
 _TEXT = Data()
 _JSON = Data("json")

@@ -29,7 +29,7 @@ def create_topic(brokers: str, topic: str, partitions: int) -> None:
     """Makes an empty topic, in place of any that has this name."""
     from confluent_kafka.admin import AdminClient, NewTopic
 
-    admin = AdminClient({"bootstrap.servers": brokers})
+    admin = AdminClient({"bootstrap.servers": brokers, "log_level": 4})
     if topic in admin.list_topics(timeout=60).topics:
         admin.delete_topics([topic])[topic].result()
     admin.create_topics([NewTopic(topic, partitions, 1)])[topic].result()
@@ -42,7 +42,7 @@ def end_offsets(brokers: str, topic: str) -> list[int]:
     from confluent_kafka import TopicPartition
     from confluent_kafka.admin import AdminClient, OffsetSpec
 
-    admin = AdminClient({"bootstrap.servers": brokers})
+    admin = AdminClient({"bootstrap.servers": brokers, "log_level": 4})
     found = admin.list_topics(timeout=60).topics.get(topic)
     if found is None:
         return []

@@ -92,7 +92,7 @@ def _fields(job: Job) -> list[str]:
     return [f"{name}:{kind}" for name, kind in fields.items()]
 
 
-def _librdkafka(job: Job) -> Sample:
+def _librdkafka(job: Job, *launcher: str) -> Sample:
     options = {
         "brokers": job.topic.brokers,
         "topic": job.topic.name,
@@ -100,8 +100,15 @@ def _librdkafka(job: Job) -> Sample:
         "out": job.table,
     }
     fields = [word for field in _fields(job) for word in ("--field", field)]
-    command: Command = [build.native(), "pipeline", *arguments(options), *fields]
+    command: Command = [*launcher, build.native(), "pipeline", *arguments(options), *fields]
     return _checked(job, measure(command, job.folder))
+
+
+def _librdkafka_malloc(job: Job) -> Sample:
+    """The same pipeline, with glibc told to keep freed memory and so spare the page faults."""
+    settings = {"trim_threshold": 1024 * MB, "mmap_threshold": 31 * MB, "top_pad": 64 * MB}
+    tunables = ":".join(f"glibc.malloc.{name}={value}" for name, value in settings.items())
+    return _librdkafka(job, "env", f"GLIBC_TUNABLES={tunables}")
 
 
 def _floor(job: Job) -> Sample:
@@ -122,6 +129,7 @@ def _connect(job: Job) -> Sample:
 CONTENDERS: dict[str, Callable[[Job], Sample]] = {
     "kimport": _kimport,
     "librdkafka": _librdkafka,
+    "librdkafka-malloc": _librdkafka_malloc,
     "floor": _floor,
     "spark": _spark,
     "connect": _connect,
