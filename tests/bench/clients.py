@@ -39,6 +39,20 @@ def create_topic(brokers: str, topic: str, partitions: int) -> None:
 
 def end_offsets(brokers: str, topic: str) -> list[int]:
     """Each partition's end offset; none if there is no such topic."""
+    from confluent_kafka import KafkaException
+
+    # A broker that has just started does not lead its partitions yet.
+    deadline = time.monotonic() + 120
+    while True:
+        try:
+            return _end_offsets(brokers, topic)
+        except KafkaException as error:
+            if time.monotonic() > deadline:
+                raise RuntimeError(f"{brokers} gives no offsets for {topic}: {error}") from None
+            time.sleep(0.1)
+
+
+def _end_offsets(brokers: str, topic: str) -> list[int]:
     from confluent_kafka import TopicPartition
     from confluent_kafka.admin import AdminClient, OffsetSpec
 

@@ -1,12 +1,13 @@
 """A cluster of Apache Kafka brokers."""
 
 import base64
+import fcntl
 import shutil
 import tempfile
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from .java import QUICK_START, jars, write_properties
 from .process import HOST, Server, free_ports, is_listening, run
@@ -78,6 +79,7 @@ class Kafka:
         self._temporary = directory is None
         self.directory = (directory or Path(tempfile.mkdtemp(prefix="kimport-kafka-"))).resolve()
         self.directory.mkdir(parents=True, exist_ok=True)
+        self._lock = _lock(self.directory)
 
         ids = range(1, brokers + 1)
         ports = iter(free_ports(2 * brokers + controllers + 1))
@@ -142,6 +144,7 @@ class Kafka:
         self.stop(kill=self._temporary)
         if self._zookeeper:
             self._zookeeper.stop()
+        self._lock.close()
         if self._temporary:
             shutil.rmtree(self.directory)
 
@@ -218,6 +221,17 @@ class Kafka:
             if not (self.log_dir(broker) / "meta.properties").exists():
                 args = ["format", "-t", cluster_id, "-c", str(self._config(broker))]
                 run([*self._java, "kafka.tools.StorageTool", *args])
+
+
+def _lock(directory: Path) -> IO[str]:
+    """Kafka's own lock comes too late: by then a second cluster has rewritten our files."""
+    file = (directory / "lock").open("w")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        raise RuntimeError(f"a cluster is running in {directory}; use it, or stop it") from None
+    return file
 
 
 def _wait_for_broker(server: Server) -> None:
