@@ -112,6 +112,12 @@ pub(super) fn fit(kind: ColumnType, text: &str, slot: Slot, times: &Times) -> Op
     let text = text.trim_ascii();
     let integer = |bits: u32| {
         let number: i64 = text.parse().ok().or_else(|| {
+            if text.contains(['e', 'E']) {
+                // Within these bounds a float holds every digit that was written.
+                let float = text.parse::<f64>().ok().filter(|_| text.len() <= 16)?;
+                return ((1.0..1e15).contains(&float.abs()) && float.fract() == 0.0)
+                    .then_some(float as i64);
+            }
             let (whole, fraction) = text.split_once('.')?;
             fraction.bytes().all(|digit| digit == b'0').then(|| whole.parse().ok())?
         })?;

@@ -109,10 +109,7 @@ impl Reader {
     pub(super) fn skip(&self, source: &str, at: usize) -> usize {
         match self {
             Self::Regex(_) => at,
-            // Spaces and tabs may belong to a row's first value.
-            Self::Delimited(_) => {
-                source.len() - source[at..].trim_start_matches(['\r', '\n']).len()
-            }
+            Self::Delimited(rows) => rows.skip(source, at),
             _ => scan::space(source.as_bytes(), at),
         }
     }
@@ -161,7 +158,7 @@ impl Fields<'_> {
 }
 
 fn line_end(source: &str, at: usize) -> usize {
-    memchr::memchr(b'\n', &source.as_bytes()[at..]).map_or(source.len(), |len| at + len)
+    memchr::memchr2(b'\n', b'\r', &source.as_bytes()[at..]).map_or(source.len(), |len| at + len)
 }
 
 pub(super) struct Groups {

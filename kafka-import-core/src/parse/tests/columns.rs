@@ -15,6 +15,7 @@ fn values(column: &str, values: &[&str]) -> (String, u64) {
 fn values_that_do_not_fit_are_counted_and_stay_in_the_log() {
     let ints = ["127", "-128", "\"7\"", "2.0", "128", "2.5", "\"OK\"", "null"];
     assert_eq!(values("'int8'", &ints), ("127 -128 7 2 null null null null".into(), 3));
+    assert_eq!(values("'int32'", &["2.5E+2", "25e-1", "1e-400"]), ("250 null null".into(), 2));
     let longs = ["9007199254740993", "9223372036854775808"];
     assert_eq!(values("'int64'", &longs), ("9007199254740993 null".into(), 1));
     assert_eq!(values("'float32'", &["1.10", "1e39", "\"NaN\""]), ("1.1 null null".into(), 2));

@@ -38,8 +38,23 @@ fn delimited_rows_are_read_as_spreadsheets_write_them() {
 
 #[test]
 fn a_row_of_the_wrong_length_is_unparsable() {
-    for bad in ["1", "1,2,3", "1,2,3,4,5", "1,\"2", "1,2\n3"] {
+    for bad in ["1", "1,2,3", "1,2,3,4,5", "1,\"2", "1,2\n3", "1,2,,", "b,a\n1,2"] {
         assert_eq!(one("format = 'csv'\nfields = ['a', 'b']", bad), format!("text:{bad}"));
+    }
+}
+
+#[test]
+fn line_ends_and_blank_lines_do_not_matter() {
+    for (settings, line) in [
+        ("format = 'logfmt'", "a=1"),
+        ("format = 'csv'\nfields = ['a', 'b']", "1,2"),
+        ("format = 'csv'\nfields = ['a', 'b']", "1,2,"),
+        ("format = 'combined'", "::1 - - [x] \"GET /\" 200 1"),
+    ] {
+        for end in ["\n", "\r\n", "\r", "\n \t\n"] {
+            let output = run(settings, &[format!("{end}{line}{end}{line}{end} ")]);
+            assert_eq!(output.bodies(), [&one(settings, line); 2], "{line}{end:?}");
+        }
     }
 }
 

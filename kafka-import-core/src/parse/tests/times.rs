@@ -34,6 +34,8 @@ fn usual_spellings_need_no_format() {
         ("\"Tue, 14 Nov 2023 22:13:20 GMT\"", 0),
         ("\"20231114T221320Z\"", 0),
         ("20231114221320", 0),
+        ("\"14 Nov 2023 22:13:20\"", 0),
+        ("\"Nov 14, 2023 22:13:20\"", 0),
     ] {
         assert_eq!(time("", value), Some(SECOND + fraction), "{value}");
     }

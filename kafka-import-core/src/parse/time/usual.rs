@@ -11,7 +11,7 @@ use super::{epoch, micros, place};
 use crate::model::Micros;
 
 /// Tried in order on what is not RFC 3339, each with and without a zone after it.
-const LAYOUTS: [&str; 10] = [
+const LAYOUTS: [&str; 12] = [
     "%d/%b/%Y:%H:%M:%S%.f",
     "%Y/%m/%d %H:%M:%S%.f",
     "%Y-%m-%d %H:%M:%S%.f",
@@ -22,6 +22,8 @@ const LAYOUTS: [&str; 10] = [
     "%Y.%m.%d %H:%M:%S%.f",
     "%a, %d %b %Y %H:%M:%S",
     "%d-%b-%Y %H:%M:%S%.f",
+    "%d %b %Y %H:%M:%S%.f",
+    "%b %d, %Y %H:%M:%S%.f",
 ];
 
 pub(super) fn read(text: &str, zone: &TimeZone) -> Option<Micros> {
