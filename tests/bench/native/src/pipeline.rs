@@ -61,7 +61,6 @@ fn assigned_consumer(brokers: &str, topic: &str, mine: &HashSet<i32>) -> Result<
         // By default a full queue pauses fetching for a second, and the consumer starves.
         .set("fetch.queue.backoff.ms", "1")
         .set("fetch.wait.max.ms", "10")
-        .set("max.partition.fetch.bytes", "8000000")
         .create()?;
     let mut assignment = TopicPartitionList::new();
     for &partition in mine {
