@@ -4,7 +4,9 @@ use std::io::Write;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
 
+use super::pool::Pool;
 use super::query::Path;
 use super::rows::{Rows, Value, is_body};
 use super::source::{Form, Selection};
@@ -26,7 +28,7 @@ pub enum Output {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lines {
     /// The lines. Empty when the reader has only moved past logs that do not match.
-    pub bytes: Vec<u8>,
+    pub bytes: Bytes,
     /// The [`Query::from`](crate::Query::from) that continues after them.
     pub next: Cursor,
 }
@@ -34,6 +36,7 @@ pub struct Lines {
 pub(super) struct LineForm {
     pub output: Output,
     pub fields: Vec<Path>,
+    pub buffers: Pool,
 }
 
 impl Form for LineForm {
@@ -47,11 +50,11 @@ impl Form for LineForm {
 
     fn render(&self, selection: Selection<'_>) -> Result<Lines> {
         let Selection { rows, picked, .. } = selection;
-        let (mut bytes, mut envelope) = (Vec::new(), Envelope::default());
+        let (mut bytes, mut envelope) = (self.buffers.take(), Envelope::default());
         for (done, &(row, cursor)) in picked.iter().enumerate() {
             // Room for the rest, judging by the first few, saves copying the lines as they grow.
             if done == 32 {
-                bytes.reserve((bytes.len() / 28 * (picked.len() - done)).min(8 << 20));
+                bytes.reserve_exact((bytes.len() / 30 * (picked.len() - done)).min(8 << 20));
             }
             if self.output == Output::Json {
                 envelope.open(rows, row, cursor, &mut bytes);
@@ -66,11 +69,15 @@ impl Form for LineForm {
             }
             bytes.push(b'\n');
         }
-        Ok(Lines { bytes, next: picked.last().map_or(0, |(_, cursor)| cursor + 1) })
+        Ok(Lines {
+            bytes: self.buffers.lend(bytes),
+            next: picked.last().map_or(0, |(_, cursor)| cursor + 1),
+        })
     }
 
     fn caught_up(&self, next: Cursor) -> Option<Lines> {
-        Some(Lines { bytes: Vec::new(), next })
+        self.buffers.clear();
+        Some(Lines { bytes: Bytes::new(), next })
     }
 }
 
@@ -247,9 +254,9 @@ impl<'a> Envelope<'a> {
             text.truncate(text.len() - "000000Z".len());
         }
         out.extend_from_slice(&self.up_to_fraction);
-        out.extend(
-            [100_000, 10_000, 1000, 100, 10, 1]
-                .map(|unit| b'0' + (fraction as u32 / unit % 10) as u8),
+        // The leading one keeps the zeros.
+        out.extend_from_slice(
+            &itoa::Buffer::new().format(1_000_000 + fraction as u32).as_bytes()[1..],
         );
     }
 

@@ -7,6 +7,7 @@ mod batches;
 mod filter;
 mod lines;
 mod log;
+mod pool;
 mod query;
 mod rows;
 mod scan;
@@ -55,7 +56,11 @@ impl Logstore {
 
     /// The same logs as finished lines, which is the fastest way to print them.
     pub fn read_lines(&self, query: Query, output: Output) -> BoxStream<'static, Result<Lines>> {
-        let form = lines::LineForm { output, fields: query::paths(&query.fields) };
+        let form = lines::LineForm {
+            output,
+            fields: query::paths(&query.fields),
+            buffers: pool::Pool::default(),
+        };
         scan::scan(self.clone(), query, form)
     }
 }

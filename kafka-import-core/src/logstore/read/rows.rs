@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use arrow_array::RecordBatch;
-use arrow_schema::Schema;
+use arrow_schema::{FieldRef, Schema};
 use foldhash::HashMap;
 use serde_json::value::RawValue;
 
@@ -97,7 +97,7 @@ impl<'a> Rows<'a> {
             shape_of.push(last.1);
         }
         let has_objects = shape_of.iter().any(Option::is_some);
-        let column = |(field, array): (&arrow_schema::FieldRef, _)| {
+        let column = |(field, array): (&FieldRef, _)| {
             let cells = Cells::new(array);
             let plain = has_objects
                 && is_field(field.name())
@@ -147,14 +147,13 @@ impl<'a> Rows<'a> {
                 (self.spelling.pair(spelling.start - 1).1.unwrap_or_default(), false)
             } else {
                 let Some((cells, plain)) = key.column.map(|at| &self.columns[at]) else { continue };
-                match cells.get(row) {
-                    Some(Scalar::Bytes(text)) => (text, *plain),
-                    Some(typed) => {
-                        rendered.clear();
-                        typed.render(&mut rendered);
-                        (&rendered[..], true)
-                    }
-                    None => continue,
+                if let Some(text) = cells.bytes(row) {
+                    (text, *plain)
+                } else {
+                    let Some(typed) = cells.get(row) else { continue };
+                    rendered.clear();
+                    typed.render(&mut rendered);
+                    (&rendered[..], true)
                 }
             };
             visit(key, Value { kind: *kind, text, plain });

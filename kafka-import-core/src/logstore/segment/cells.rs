@@ -137,7 +137,7 @@ impl Cells {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn bytes(&self, row: usize) -> Option<&[u8]> {
         match self {
             Self::Bytes(array) if array.is_valid(row) => Some(array.value(row)),
@@ -150,7 +150,7 @@ impl Cells {
     }
 
     /// An integer, or a time in microseconds.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn int(&self, row: usize) -> Option<i64> {
         match self {
             Self::Int32(array) => array.is_valid(row).then(|| array.value(row).into()),

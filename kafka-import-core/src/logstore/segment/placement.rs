@@ -92,6 +92,8 @@ pub(super) struct Placement {
     keys: Vec<Key>,
     key_of: HashMap<Arc<str>, u32>,
     key_bytes: usize,
+    /// The last key at each position. In a flood, a new shape is mostly the one before.
+    recent: Vec<u32>,
     places: Vec<Place>,
     place_of: HashMap<String, u32>,
     held: Vec<Held>,
@@ -134,27 +136,35 @@ impl Placement {
     fn add_plan(&mut self, shape: &Shape, table: &mut Table) -> usize {
         let (plan, first_step, first_byte) = (self.plans.len(), self.steps.len(), self.texts.len());
         // Every key is marked first, so that a repeat is never renamed to a later key.
-        for (name, kind) in &shape.fields {
+        self.recent.resize(shape.fields.len(), u32::MAX);
+        for (position, (name, kind)) in shape.fields.iter().enumerate() {
             let mut step = Step::Skip;
             if *kind != Kind::Null {
-                let key = self.key(name, table);
+                if self
+                    .keys
+                    .get(self.recent[position] as usize)
+                    .is_none_or(|key| *key.name != *name)
+                {
+                    self.recent[position] = self.key(name, table);
+                }
+                let key = self.recent[position];
                 self.keys[key as usize].seen = plan;
                 step = Step::Hold { key, place: None };
             }
             self.steps.push(step);
         }
-        let mut certain = vec![false; shape.fields.len()];
-        for (position, certain) in certain.iter_mut().enumerate() {
+        for position in 0..shape.fields.len() {
             let Step::Hold { key, .. } = self.steps[first_step + position] else { continue };
             let repeat = std::mem::replace(&mut self.keys[key as usize].taken, plan) == plan;
-            let step = self.claim(key, plan);
-            *certain = step.is_none();
-            self.steps[first_step + position] = step.unwrap_or_else(|| {
+            self.steps[first_step + position] = self.claim(key, plan).unwrap_or_else(|| {
                 let key = if repeat { self.rename(key, position, plan, table) } else { key };
                 Step::Hold { key, place: None }
             });
         }
-        let members = shape.fields.iter().zip(certain);
+        let extras = self.steps[first_step..]
+            .iter()
+            .map(|step| matches!(step, Step::Hold { place: None, .. }));
+        let members = shape.fields.iter().zip(extras);
         shape::write(members.map(|((key, kind), extra)| (&**key, *kind, extra)), &mut self.texts);
         let (steps, text) = (first_step..self.steps.len(), first_byte..self.texts.len());
         self.plans.push(Plan { steps, text, index: None });

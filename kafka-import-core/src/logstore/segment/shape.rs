@@ -2,7 +2,7 @@
 //!
 //! `s` is a string, `j` other JSON and `n` null. An `s` or `j` value is the row's next `_extra`
 //! entry if that has its name, else the next `_spelling` entry if that has, else in its column.
-//! In capitals they mark keys that can have no column: the value is the next `_extra` entry.
+//! In capitals they mark keys that were known to have no column: the value is the next `_extra` entry.
 
 use super::file::damaged;
 use crate::error::Result;
@@ -49,8 +49,7 @@ pub(crate) fn parse(shape: &[u8]) -> Result<Vec<Member>> {
     entries.iter().map(member).collect::<Option<_>>().ok_or_else(|| damaged("a _shape is invalid"))
 }
 
-/// Appends UTF-8 as the inside of a JSON string. It looks at eight bytes at a time, which makes
-/// printing logs about twice as fast as with serde_json.
+/// Appends UTF-8 as the inside of a JSON string. Unlike serde_json, it looks at eight bytes at a time.
 #[inline]
 pub(crate) fn escape(mut text: &[u8], out: &mut Vec<u8>) {
     while let Some(at) = find_special(text) {
@@ -71,10 +70,16 @@ pub(crate) fn escape(mut text: &[u8], out: &mut Vec<u8>) {
 
 /// Whether [`escape`] would leave it as it is.
 pub(crate) fn is_plain(text: &[u8]) -> bool {
-    find_special(text).is_none()
+    // Without a branch for each byte, the compiler uses vector instructions.
+    text.chunks(256).all(|part| !part.iter().fold(false, |any, byte| any | is_special(*byte)))
 }
 
-/// The first byte that a JSON string cannot hold as it is.
+/// Whether a JSON string cannot hold the byte as it is.
+fn is_special(byte: u8) -> bool {
+    (byte < 0x20) | (byte == b'"') | (byte == b'\\')
+}
+
+/// The first such byte.
 #[inline]
 fn find_special(text: &[u8]) -> Option<usize> {
     const ONES: u64 = u64::MAX / 0xff;
@@ -89,6 +94,6 @@ fn find_special(text: &[u8]) -> Option<usize> {
             return Some(index * 8 + found.trailing_zeros() as usize / 8);
         }
     }
-    let at = rest.iter().position(|byte| matches!(byte, ..0x20 | b'"' | b'\\'))?;
+    let at = rest.iter().position(|byte| is_special(*byte))?;
     Some(words.len() * 8 + at)
 }

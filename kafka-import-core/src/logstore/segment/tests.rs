@@ -128,6 +128,17 @@ fn a_dictionary_is_used_only_where_it_pays() {
 }
 
 #[test]
+fn values_that_differ_in_one_byte_or_in_length_stay_apart_in_a_dictionary() {
+    let value = |len: usize, at: usize| (0..len).map(|n| if n == at { 'b' } else { 'a' }).collect();
+    let values: Vec<String> =
+        (0..40).flat_map(|len| (0..=len).map(move |at| value(len, at))).collect();
+    let twice = || values.iter().chain(&values);
+    let content =
+        Cells::named(&decode(&plain(&twice().map(Sample::text).collect::<Vec<_>>())), CONTENT);
+    assert!(twice().enumerate().all(|(row, value)| content.text(row) == Some(value)));
+}
+
+#[test]
 fn a_reused_writer_makes_the_same_file_as_a_new_one() {
     let logs = [Sample::object([("a", 1)]), Sample::text("b")];
     let mut writer = SegmentWriter::new();

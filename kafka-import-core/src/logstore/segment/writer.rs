@@ -84,10 +84,12 @@ impl SegmentWriter {
         let text = &self.placement.texts[plan.text.clone()];
         self.table.shape.push_known(row, text, &mut plan.index, &mut self.table.pager);
         let mut size = text.len();
-        for (step, slot) in plan.steps.clone().zip(slots) {
-            let value = log.text.get(*slot);
+        let (range, text) = (plan.steps.clone(), log.text);
+        let steps = std::mem::take(&mut self.placement.steps);
+        for (step, slot) in steps[range].iter().zip(slots) {
+            let value = text.get(*slot);
             size += value.len();
-            match self.placement.steps[step] {
+            match *step {
                 Step::Field(field) => {
                     self.table.fields[field as usize].push(row, value, &mut self.table.pager);
                 }
@@ -98,10 +100,12 @@ impl SegmentWriter {
                 }
             }
         }
+        self.placement.steps = steps;
         size
     }
 
     /// Keeps a top-level value that its declared column would not give back as it was written.
+    #[inline(never)]
     fn keep_original(&mut self, index: usize, key: u32, value: &[u8], log: &Parsed<'_>) {
         let typed = log.declared.get(index).zip(self.declared.get(index));
         let cell = typed.and_then(|(typed, (_, kind))| scalar(*typed, *kind, log.text));

@@ -17,7 +17,8 @@ async fn a_follower_sees_what_another_process_commits() {
     let query =
         Query { follow: true, tail: Some(1), grep: Some("last|new".into()), ..Query::default() };
     let mut lines = Logstore::on(store.objects().clone()).read_lines(query, Output::Raw);
-    let mut next = async || lines.try_next().await.unwrap().map(|it| (it.bytes, it.next)).unwrap();
+    let mut next =
+        async || lines.try_next().await.unwrap().map(|it| (it.bytes.to_vec(), it.next)).unwrap();
     assert_eq!([next().await, next().await], [("last\n".into(), 2), (Vec::new(), 2)]);
     let more = [Sample::text("new"), Sample::text("other")];
     let (new, ()) = tokio::join!(next(), add(&store, &[], &more));

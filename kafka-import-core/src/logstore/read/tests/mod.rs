@@ -84,7 +84,7 @@ async fn cursors(store: &Logstore, query: Query) -> Vec<u64> {
 }
 
 async fn printed(store: &Logstore, query: Query, output: Output) -> Vec<u8> {
-    store.read_lines(query, output).map_ok(|lines| lines.bytes).try_concat().await.unwrap()
+    store.read_lines(query, output).map_ok(|lines| lines.bytes.to_vec()).try_concat().await.unwrap()
 }
 
 async fn lines(store: &Logstore, query: Query, output: Output) -> Vec<String> {

@@ -25,6 +25,13 @@ impl Levels {
         }
     }
 
+    /// Some values of a flat column and then some nulls, both more than none.
+    #[inline]
+    pub(super) fn push_gap(&mut self, values: u32, nulls: u32) {
+        self.len += values + nulls;
+        self.runs.extend([Run { value: 1, len: values }, Run { value: 0, len: nulls }]);
+    }
+
     pub(super) fn len(&self) -> u32 {
         self.len
     }
@@ -92,17 +99,19 @@ pub(super) fn write_values(values: &[u32], width: u32, out: &mut Vec<u8>) {
     let mut packer = Packer::hybrid(len, out);
     let (fours, rest) = if width <= 16 { values.as_chunks::<4>() } else { (&[][..], values) };
     for four in fours {
-        let word = four.iter().rev().fold(0, |word, value| word << width | u64::from(*value));
-        packer.put(word, 4 * width);
+        packer.put_four(four.map(u64::from), width);
     }
     rest.iter().for_each(|value| packer.put((*value).into(), width));
     packer.zeros((len.next_multiple_of(8) - len) * width as usize);
     packer.finish();
 }
 
+#[inline(always)]
 fn write_run(run: Run, width: u32, out: &mut Vec<u8>) {
     varint(u64::from(run.len) << 1, out);
-    out.extend(run.value.to_le_bytes().into_iter().take(width.div_ceil(8) as usize));
+    let end = out.len() + width.div_ceil(8) as usize;
+    out.extend_from_slice(&run.value.to_le_bytes());
+    out.truncate(end);
 }
 
 /// PLAIN booleans, from a byte each.
@@ -135,12 +144,17 @@ pub(super) fn write_deltas(values: &[i64], out: &mut Vec<u8>) {
         out.extend(widths.map(|width| width as u8));
         let mut packer = Packer { out, word: 0, used: 0 };
         for (miniblock, width) in miniblocks.iter().zip(widths).filter(|(_, width)| *width > 0) {
-            miniblock.iter().for_each(|delta| packer.put(*delta, width));
+            if width > 16 {
+                miniblock.iter().for_each(|delta| packer.put(*delta, width));
+            } else {
+                miniblock.as_chunks().0.iter().for_each(|four| packer.put_four(*four, width));
+            }
         }
         packer.finish();
     }
 }
 
+#[inline]
 fn varint(mut value: u64, out: &mut Vec<u8>) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
@@ -175,6 +189,12 @@ impl<'a> Packer<'a> {
             self.word = value.unbounded_shr(room);
         }
         self.used = (self.used + width) % 64;
+    }
+
+    /// For widths up to 16.
+    #[inline]
+    fn put_four(&mut self, [a, b, c, d]: [u64; 4], width: u32) {
+        self.put((a | b << width) | (c | d << width) << (2 * width), 4 * width);
     }
 
     fn zeros(&mut self, bits: usize) {

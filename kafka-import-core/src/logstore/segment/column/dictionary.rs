@@ -17,12 +17,14 @@ pub(super) struct Dictionary {
 #[derive(Clone, Copy)]
 struct Entry {
     /// Every byte of a short value, so that most look-ups never touch the page; else its hash.
-    words: u128,
+    words: Words,
     start: u32,
     len: u32,
 }
 
-const SHORT: usize = 16;
+type Words = [u64; 4];
+
+const SHORT: usize = size_of::<Words>();
 
 impl Dictionary {
     pub(super) fn len(&self) -> usize {
@@ -43,11 +45,11 @@ impl Dictionary {
     pub(super) fn find(&self, value: &[u8], page: &[u8]) -> Option<u32> {
         let words = self.words(value);
         let mask = self.slots.len().wrapping_sub(1);
-        let mut slot = self.hasher.hash_one(words) as usize;
+        let mut slot = self.slot(words);
         loop {
             let index = self.slots.get(slot & mask)?.wrapping_sub(1);
             let entry = self.entries.get(index as usize)?;
-            if entry.words == words
+            if entry.words.iter().zip(words).fold(0, |differ, (a, b)| differ | (a ^ b)) == 0
                 && entry.len as usize == value.len()
                 && (value.len() <= SHORT || page[self.range(index)] == *value)
             {
@@ -72,7 +74,7 @@ impl Dictionary {
 
     fn link(&mut self, index: usize) {
         let mask = self.slots.len() - 1;
-        let mut slot = self.hasher.hash_one(self.entries[index].words) as usize & mask;
+        let mut slot = self.slot(self.entries[index].words) & mask;
         while self.slots[slot] != 0 {
             slot = (slot + 1) & mask;
         }
@@ -80,18 +82,26 @@ impl Dictionary {
     }
 
     #[inline(always)]
-    fn words(&self, value: &[u8]) -> u128 {
-        let (low, high) = if value.len() > SHORT {
-            (self.hasher.hash_one(value), 0)
+    fn slot(&self, [a, b, c, d]: Words) -> usize {
+        self.hasher.hash_one((a, b, c, d)) as usize
+    }
+
+    #[inline(always)]
+    fn words(&self, value: &[u8]) -> Words {
+        let len = value.len();
+        if len > SHORT {
+            [self.hasher.hash_one(value), 0, 0, 0]
+        } else if let Some(last) = len.checked_sub(8) {
+            // Words that overlap, so that one branch serves all these lengths.
+            let word =
+                |at: usize| value[at..].first_chunk().map_or(0, |it| u64::from_le_bytes(*it));
+            [word(0), word(last.min(8)), word(last.min(16)), word(last)]
         } else if let (Some(head), Some(tail)) = (value.first_chunk(), value.last_chunk()) {
-            (u64::from_le_bytes(*head), u64::from_le_bytes(*tail))
-        } else if let (Some(head), Some(tail)) = (value.first_chunk(), value.last_chunk()) {
-            (u32::from_le_bytes(*head).into(), u32::from_le_bytes(*tail).into())
-        } else if let (Some(head), Some(tail)) = (value.first(), value.last()) {
-            (u64::from(*head) << 8 | u64::from(value[value.len() / 2]), (*tail).into())
+            [u32::from_le_bytes(*head).into(), u32::from_le_bytes(*tail).into(), 0, 0]
+        } else if len > 0 {
+            [value[0].into(), value[len / 2].into(), value[len - 1].into(), 0]
         } else {
-            (0, 0)
-        };
-        u128::from(high) << 64 | u128::from(low)
+            [0; 4]
+        }
     }
 }

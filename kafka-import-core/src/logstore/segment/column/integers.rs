@@ -30,22 +30,30 @@ impl Width<'_> {
     }
 
     fn statistics(self, values: &[i64], nulls: u32) -> Statistics {
-        let (values, nulls) = (values.iter().copied(), Some(nulls.into()));
+        let (nulls, (min, max)) = (Some(nulls.into()), ends(values).unzip());
         match self {
             Self::Int32 => {
-                let values = values.map(|value| value as i32);
-                Statistics::int32(values.clone().min(), values.max(), None, nulls, false)
+                let [min, max] = [min, max].map(|end| end.map(|end| end as i32));
+                Statistics::int32(min, max, None, nulls, false)
             }
-            Self::Int64 => {
-                Statistics::int64(values.clone().min(), values.max(), None, nulls, false)
-            }
+            Self::Int64 => Statistics::int64(min, max, None, nulls, false),
             Self::Name(names) => {
-                let names = values.map(|index| names[index as usize].as_str());
+                let names = values.iter().map(|index| names[*index as usize].as_str());
                 let (min, max) = (names.clone().min().map(Into::into), names.max().map(Into::into));
                 Statistics::byte_array(min, max, None, nulls, false)
             }
         }
     }
+}
+
+/// The least and the greatest.
+fn ends(values: &[i64]) -> Option<(i64, i64)> {
+    let (first, last) = (*values.first()?, *values.last()?);
+    // Offsets and times are often in order, which is quicker to see.
+    if values.is_sorted() {
+        return Some((first, last));
+    }
+    Some(values.iter().fold((first, first), |(min, max), value| (min.min(*value), max.max(*value))))
 }
 
 /// A column that keeps its value until told otherwise, and is null at first.

@@ -100,7 +100,12 @@ impl Leaf {
     #[inline(always)]
     fn enter(&mut self, row: u32) {
         if row != self.next {
-            self.skip_to(row);
+            if self.dense < self.next {
+                self.definitions.push_gap(self.next - self.dense, row - self.next);
+                self.dense = row;
+            } else {
+                self.skip_to(row);
+            }
         }
         self.next = row + 1;
     }
