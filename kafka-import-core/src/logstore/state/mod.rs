@@ -3,6 +3,7 @@
 mod append;
 mod events;
 mod files;
+mod http;
 mod imports;
 mod ledger;
 mod shards;
@@ -21,6 +22,7 @@ pub use self::events::{Event, EventKind};
 pub(crate) use self::files::{
     Load, RejectEntry, RejectFile, Rejects, Segment, Upload, upload_path, upload_version,
 };
+pub(crate) use self::http::{Http, Place, Receipts};
 pub use self::imports::Counters;
 pub(crate) use self::imports::{ImportState, Stored, TopicKey, TopicState};
 pub(crate) use self::ledger::Ledger;
@@ -53,6 +55,9 @@ pub(crate) struct State {
     pub buckets: Arc<Buckets>,
     pub rejects: Arc<Rejects>,
     pub events: Arc<Ledger<Event>>,
+    pub http: Arc<Http>,
+    /// By the number of the newest commit that each covers, padded so that they sort.
+    pub receipts: OrdMap<String, Arc<Receipts>>,
     pub imports: OrdMap<String, Arc<ImportState>>,
     pub topics: OrdMap<TopicKey, Arc<TopicState>>,
     pub readers: OrdMap<String, Arc<Bookmark>>,

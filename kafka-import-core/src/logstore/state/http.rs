@@ -1,0 +1,57 @@
+//! What the writers of logs that come over HTTP have to agree on.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::State;
+use crate::Offset;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Http {
+    /// Writers claim offsets from here in blocks, and number their records without asking again.
+    pub next_offset: Offset,
+}
+
+/// The idempotency keys of some committed requests.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Receipts {
+    pub count: usize,
+    /// When the last of them may be forgotten.
+    pub expires: Timestamp,
+    #[serde(flatten)]
+    pub place: Place,
+}
+
+/// Where sorted, fixed-width receipts are kept.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Place {
+    /// In the commit that holds their logs.
+    Inline(#[serde(with = "base64_text")] Vec<u8>),
+    /// In a side file, with its XXH3-64.
+    File { path: String, hash: u64 },
+}
+
+impl State {
+    /// The path and XXH3-64 of each side file of idempotency keys.
+    pub(crate) fn receipt_files(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.receipts.values().filter_map(|receipts| match &receipts.place {
+            Place::File { path, hash } => Some((path.as_str(), *hash)),
+            Place::Inline(_) => None,
+        })
+    }
+}
+
+mod base64_text {
+    use base64::Engine;
+    use base64::engine::general_purpose::STANDARD;
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    pub(super) fn serialize<S: Serializer>(bytes: &[u8], to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&STANDARD.encode(bytes))
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
+        STANDARD.decode(String::deserialize(from)?).map_err(de::Error::custom)
+    }
+}
