@@ -10,8 +10,11 @@ mod logstore;
 mod model;
 mod parse;
 mod replay;
+#[cfg_attr(not(feature = "server"), path = "server/absent.rs")]
+mod server;
 mod units;
 
+pub use config::{AlarmConfig, HttpConfig, ServerConfig};
 pub use config::{Config, ImportConfig, Isolation, OnGap, Routing, Start};
 pub use error::{Error, ErrorKind, Result};
 pub use import::{

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::document::Document;
-use super::file::{self, TOP_KEYS, import_keys, keys_of};
+use super::file::{self, TOP_KEYS, http_keys, import_keys, keys_of, logstore_keys};
 use crate::{
-    ColumnConfig, Condition, ConnectionConfig, LogstoreConfig, Mask, ParseField, Rename, Rule,
-    SaslConfig, TimeConfig, TlsConfig,
+    AlarmConfig, ColumnConfig, Condition, ConnectionConfig, Mask, ParseField, Rename, Rule,
+    SaslConfig, ServerConfig, TimeConfig, TlsConfig,
 };
 
 fn page(name: &str) -> String {
@@ -30,7 +30,10 @@ fn the_manual_lists_exactly_the_keys_that_exist() {
     let import: Vec<_> = import_keys().into_iter().filter(|k| !connection.contains(k)).collect();
     for (heading, keys) in [
         ("Top level", &TOP_KEYS[..]),
-        ("Logstores", keys_of::<LogstoreConfig>()),
+        ("Logstores", &logstore_keys()),
+        ("HTTP", &http_keys()),
+        ("Server", keys_of::<ServerConfig>()),
+        ("Alarms", keys_of::<AlarmConfig>()),
         ("Imports", &import),
         ("Connections", connection),
         ("TLS", keys_of::<TlsConfig>()),
@@ -51,7 +54,7 @@ fn the_manual_lists_exactly_the_keys_that_exist() {
 #[test]
 fn the_examples_load() {
     let start = "[logstores.app]\nurl = 'a'\n[imports.app]\nbrokers = 'a:1'\ntopics = 'a'\n";
-    for page in ["configuration.md", "parsing.md"].map(page) {
+    for page in ["configuration.md", "parsing.md", "http.md"].map(page) {
         let blocks = page.split("```toml\n").skip(1).filter_map(|rest| rest.split("```").next());
         let loaded = blocks.map(|block| {
             let text =

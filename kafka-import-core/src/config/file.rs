@@ -8,13 +8,14 @@ use serde::{Deserialize, Deserializer};
 
 use super::node::{Entries, Node, Value};
 use super::problem::{Problem, unknown_name};
-use super::{Config, ImportConfig};
+use super::{Config, HttpConfig, ImportConfig, ServerConfig};
 use crate::kafka::deserialize_list;
 use crate::{ColumnConfig, ConnectionConfig, LogstoreConfig};
 
 type Result<T> = std::result::Result<T, Problem>;
 
-pub(super) const TOP_KEYS: [&str; 5] = ["memory", "logstores", "imports", "connections", "schemas"];
+pub(super) const TOP_KEYS: [&str; 8] =
+    ["memory", "listen", "logstores", "imports", "connections", "schemas", "server", "alarms"];
 
 pub(super) fn config(root: &mut Node, folder: &Path) -> Result<Config> {
     only(root, &TOP_KEYS)?;
@@ -22,11 +23,14 @@ pub(super) fn config(root: &mut Node, folder: &Path) -> Result<Config> {
     each(root, "connections", |node| ConnectionConfig::deserialize(node))?;
     each(root, "schemas", |node| BTreeMap::<String, ColumnConfig>::deserialize(node))?;
     let mut config = Config {
-        logstores: each(root, "logstores", |node| LogstoreConfig::deserialize(node))?,
+        logstores: each(root, "logstores", |node| {
+            only(node, &logstore_keys()).and_then(|()| part(node))
+        })?,
         imports: each(root, "imports", import)?,
         ..Config::default()
     };
     set(root, "memory", &mut config.memory)?;
+    config.server = server(root)?;
     config.problems()?;
     config.logstores.values_mut().for_each(|store| store.resolve_paths(folder));
     config.imports.values_mut().for_each(|import| import.resolve_paths(folder));
@@ -45,6 +49,58 @@ pub(super) fn parsing(root: &mut Node, name: Option<&str>) -> Result<ImportConfi
         Ok(import)
     });
     import.map_err(|problem| problem.under(name).under("imports"))
+}
+
+fn server(root: &Node) -> Result<ServerConfig> {
+    let mut server = ServerConfig::default();
+    set(root, "server", &mut server)?;
+    set(root, "listen", &mut server.listen)?;
+    set(root, "alarms", &mut server.alarms)?;
+    let tables = each(root, "logstores", |store| {
+        store
+            .get("http")
+            .map(|table| http(root, table))
+            .transpose()
+            .map_err(|problem| problem.under("http"))
+    })?;
+    server.http = tables.into_iter().filter_map(|(name, http)| Some((name, http?))).collect();
+    Ok(server)
+}
+
+/// Reads a `[logstores.NAME.http]` table, once imports are resolved.
+fn http(root: &Node, table: &Node) -> Result<HttpConfig> {
+    only(table, &[&http_keys(), keys_of::<crate::ParseConfig>()].concat())?;
+    let mut table = table.clone();
+    let schema =
+        named(root, &table, "schema", "schemas").map_err(|problem| problem.under("schema"))?;
+    add_schema(&mut table, schema);
+    if let Some(import) =
+        named(root, &table, "import", "imports").map_err(|problem| problem.under("import"))?
+    {
+        // With a rule of its own it would silently go without the import's masks.
+        if table.get("rules").is_some() && import.get("rules").is_some() {
+            return Err(
+                Problem::custom("the import has rules too; keep them in one place").under("rules")
+            );
+        }
+        let mut shared = import.clone();
+        // Routing by Kafka's key or partition means nothing here.
+        if let (Value::Table(entries), None) = (&mut shared.value, import.get("key_field")) {
+            entries.retain(|(key, _)| key != "routing");
+        }
+        inherit(&mut table, &shared);
+    }
+    Ok(HttpConfig { parse: part(&table)?, ..part(&table)? })
+}
+
+/// The keys of a `[logstores.NAME.http]` table, besides those of parsing.
+pub(super) fn http_keys() -> Vec<&'static str> {
+    [&["import", "schema"], keys_of::<HttpConfig>()].concat()
+}
+
+/// Every key of a `[logstores.NAME]` table.
+pub(super) fn logstore_keys() -> Vec<&'static str> {
+    [keys_of::<LogstoreConfig>(), &["http"]].concat()
 }
 
 /// Every key of an `[imports.NAME]` table.
@@ -115,16 +171,21 @@ fn resolve(root: &mut Node, parsing_of: Option<&str>) -> Result<()> {
         if let Some(connection) = connection {
             inherit(import, connection);
         }
-        let Value::Table(entries) = &mut import.value else { continue };
-        match (entries.iter_mut().find(|(key, _)| key == "columns"), schema) {
-            (Some((_, columns)), schema) => {
-                spell_out(columns);
-                schema.into_iter().for_each(|schema| inherit(columns, schema));
-            }
-            (None, schema) => entries.extend(schema.map(|node| ("columns".into(), node.clone()))),
-        }
+        add_schema(import, schema);
     }
     Ok(())
+}
+
+/// Gives `table` the columns of `schema` that it lacks.
+fn add_schema(table: &mut Node, schema: Option<&Node>) {
+    let Value::Table(entries) = &mut table.value else { return };
+    match (entries.iter_mut().find(|(key, _)| key == "columns"), schema) {
+        (Some((_, columns)), schema) => {
+            spell_out(columns);
+            schema.into_iter().for_each(|schema| inherit(columns, schema));
+        }
+        (None, schema) => entries.extend(schema.map(|node| ("columns".into(), node.clone()))),
+    }
 }
 
 /// The `[section.NAME]` table that the import's `key` names.

@@ -7,6 +7,7 @@ mod file;
 mod import;
 mod node;
 mod problem;
+mod server;
 #[cfg(test)]
 pub(crate) mod testing;
 #[cfg(test)]
@@ -18,6 +19,9 @@ use std::path::Path;
 pub(crate) use import::TopicFilter;
 pub use import::{ImportConfig, Isolation, OnGap, Routing, Start};
 use problem::{Problem, unknown_name};
+#[cfg(feature = "server")]
+pub(crate) use server::{ALARMS, HTTP_IMPORT};
+pub use server::{AlarmConfig, HttpConfig, ServerConfig};
 
 use crate::model::check_name;
 use crate::{Error, LogstoreConfig, Result, Size};
@@ -33,11 +37,18 @@ pub struct Config {
     pub logstores: BTreeMap<String, LogstoreConfig>,
     /// The imports, by name. A logstore keeps an import's positions under its name.
     pub imports: BTreeMap<String, ImportConfig>,
+    /// The HTTP server and the alarms.
+    pub server: ServerConfig,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { memory: Size::mib(256), logstores: BTreeMap::new(), imports: BTreeMap::new() }
+        Self {
+            memory: Size::mib(256),
+            logstores: BTreeMap::new(),
+            imports: BTreeMap::new(),
+            server: ServerConfig::default(),
+        }
     }
 }
 
@@ -84,7 +95,7 @@ impl Config {
             let checked = checked.and_then(|()| self.check_target(import));
             checked.map_err(|error| Problem::new(error).under(name).under("imports"))?;
         }
-        Ok(())
+        self.server_problems()
     }
 
     fn check_target(&self, import: &ImportConfig) -> Result<()> {

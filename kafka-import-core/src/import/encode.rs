@@ -182,8 +182,8 @@ impl<'a> Encoder<'a> {
         Room::More
     }
 
-    /// Moves the current partition's counts to its topic's.
-    fn count(&mut self) {
+    /// Moves the current partition's counts to its topic's, and returns them.
+    pub(crate) fn count(&mut self) -> Counters {
         let (mut counters, parsing) =
             (std::mem::take(&mut self.out.counters), self.parser.take_counts());
         (counters.filtered, counters.unparsed) = (parsing.filtered, parsing.unparsed);
@@ -196,6 +196,7 @@ impl<'a> Encoder<'a> {
                 .map_or_else(Arc::default, |partition| partition.topic.clone());
             self.counters.entry(topic).or_default().add(&counters);
         }
+        counters
     }
 
     pub(crate) fn finish(mut self) -> Result<Piece> {

@@ -1,10 +1,11 @@
 //! Starts the imports of a configuration, and lets a program watch and stop them.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use futures::future::{join_all, try_join_all};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -16,7 +17,8 @@ use super::progress::{Monitor, Phase, Progress};
 use super::resources::Resources;
 use super::source::{Import, Source};
 
-use crate::{Config, Error, Logstore, Result};
+use crate::server::Server;
+use crate::{Config, Error, Logstore, Result, Size};
 
 /// How long a run lasts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +34,7 @@ pub enum Until {
 /// Dropping it abandons what is not yet committed, which the next run reads again.
 pub struct Importer {
     handle: Handle,
+    address: Option<SocketAddr>,
     task: AbortOnDropHandle<()>,
 }
 
@@ -53,6 +56,7 @@ impl Importer {
     /// on the current tokio runtime. From here on, outages are waited out.
     pub async fn start(config: Config, until: Until) -> Result<Self> {
         config.check()?;
+        Server::check(&config)?;
         let started = Instant::now();
         let connecting = config.imports.iter().map(async |(name, import)| {
             Source::connect(name, import)
@@ -78,7 +82,7 @@ impl Importer {
     ) -> Result<Self> {
         try_join_all(stores.iter().map(|(name, store)| store.prepare(&config.logstores[name])))
             .await?;
-        let resources = Arc::new(Resources::new(config.memory));
+        let resources = Arc::new(Resources::new(Size(config.memory.0 - config.http_memory().0)));
         let mut imports = Vec::new();
         for ((name, import), source) in config.imports.iter().zip(sources) {
             let plan = import.plan()?;
@@ -112,24 +116,36 @@ impl Importer {
         });
         let running = join_all(running.collect::<Vec<_>>());
         let handle = Handle(Arc::new(Run { stores, imports, resources, stop, started }));
-        let run = handle.0.clone();
+        let server = Server::start(&config, &handle, until).await?;
+        let (run, address) = (handle.0.clone(), server.as_ref().and_then(Server::address));
         let task = tokio::spawn(async move {
             let tending = run
                 .stores
                 .iter()
                 .map(|(name, store)| store.tend(&config.logstores[name], run.stop.clone()));
             let importing = async {
-                running.await;
+                match server {
+                    Some(server) => server.run(running.map(drop)).boxed().await,
+                    None if config.imports.is_empty() && until == Until::Stopped => {
+                        run.stop.cancelled().await
+                    }
+                    None => drop(running.await),
+                }
                 run.stop.cancel();
             };
             tokio::join!(importing, join_all(tending));
         });
-        Ok(Self { handle, task: AbortOnDropHandle::new(task) })
+        Ok(Self { handle, address, task: AbortOnDropHandle::new(task) })
     }
 
     /// A handle to watch and stop this run.
     pub fn handle(&self) -> Handle {
         self.handle.clone()
+    }
+
+    /// Where the HTTP server listens, which tells the port if the configuration asked for any.
+    pub fn address(&self) -> Option<SocketAddr> {
+        self.address
     }
 
     /// Waits until every import has ended. The error is that of the first one that failed.

@@ -22,3 +22,8 @@ mod tests;
 pub use self::importer::{Handle, Importer, Until};
 pub use self::progress::{Bottleneck, ImportProgress, Phase, Progress};
 pub use self::reset::{Reset, ResetTo};
+#[cfg(feature = "server")]
+pub(crate) use self::{
+    encode::{Encoder, Input, Piece, Recipe, Room},
+    resources::Resources,
+};

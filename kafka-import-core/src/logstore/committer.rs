@@ -28,6 +28,7 @@ type Change = Box<dyn Fn(&mut State) -> Result<(), Refusal> + Send>;
 
 /// How a change ended.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub(crate) enum Commit {
     /// It is durable, and part of this state.
     Won(State),

@@ -35,3 +35,5 @@ pub(crate) use self::store::Area;
 pub use self::store::Logstore;
 pub use self::upkeep::Maintained;
 pub use self::verify::{Problem, Verified};
+#[cfg(feature = "server")]
+pub(crate) use self::{committer::Activity, upkeep::Usage};

@@ -1,6 +1,6 @@
 //! A store's shards, positions and counters, as reported to users.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -173,13 +173,19 @@ impl State {
         readers.collect()
     }
 
+    /// The shards that have taken all that their rate allows for now.
+    pub(crate) fn throttled_shards(&self, now: Timestamp) -> BTreeSet<ShardId> {
+        let quota = self.settings.shard_quota().unwrap_or(u64::MAX);
+        let debts = self.buckets.drained(&self.settings, now).debts.into_iter();
+        debts.filter(|(_, debt)| *debt > quota / 10 * 9).map(|(id, _)| id).collect()
+    }
+
     fn shard_status(&self) -> Vec<ShardStatus> {
         let mut loads = BTreeMap::<ShardId, Load>::new();
         for (shard, load) in self.segments.values().flat_map(|segment| &segment.shards) {
             *loads.entry(*shard).or_default() += *load;
         }
-        let debts = self.buckets.drained(&self.settings, crate::clock::now()).debts;
-        let quota = self.settings.shard_quota().unwrap_or(u64::MAX);
+        let throttled = self.throttled_shards(crate::clock::now());
         let shards = (0..).zip(&self.shards.0).map(|(id, shard)| {
             let load = loads.get(&id).copied().unwrap_or_default();
             ShardStatus {
@@ -190,8 +196,7 @@ impl State {
                 parents: shard.parents.clone(),
                 logs: load.rows,
                 bytes: load.bytes,
-                throttled: shard.writable
-                    && debts.get(&id).is_some_and(|debt| *debt > quota / 10 * 9),
+                throttled: shard.writable && throttled.contains(&id),
             }
         });
         shards.collect()

@@ -32,6 +32,9 @@ pub(crate) struct Run {
     /// Stop at the end offsets seen at the start
     #[arg(long)]
     until_caught_up: bool,
+    /// Serve the dashboard, metrics and HTTP ingestion here, as in 127.0.0.1:8080
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
     #[command(flatten)]
     quick: Quick,
 }
@@ -63,7 +66,8 @@ impl Quick {
 
 impl Run {
     pub(super) async fn run(self) -> Outcome {
-        let config = self.config.map_or_else(|| Ok(self.quick.config()), Config::load)?;
+        let mut config = self.config.map_or_else(|| Ok(self.quick.config()), Config::load)?;
+        config.server.listen = self.listen.or(config.server.listen);
         let until = if self.until_caught_up { Until::CaughtUp } else { Until::Stopped };
         let mut report = Report::new(&config);
         let mut signal = Box::pin(interruption()?);

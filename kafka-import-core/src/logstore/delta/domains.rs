@@ -38,7 +38,10 @@ macro_rules! domains {
 }
 
 // `head` changes in every commit and comes last, so a commit that has it is whole.
-domains!(settings, space, shards, buckets, rejects, events, http, receipts, imports, topics, readers, head);
+domains!(
+    settings, space, shards, buckets, rejects, events, http, receipts, imports, topics, readers,
+    head
+);
 
 trait Field {
     fn diff_into(&self, new: &Self, name: &str, domains: &mut Vec<Domain>);

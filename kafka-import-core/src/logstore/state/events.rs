@@ -26,9 +26,9 @@ pub enum EventKind {
     /// Kafka deleted the offsets `from..to` before they were read.
     Gap { import: String, partition: Partition, from: Offset, to: Offset },
     /// The alarm of this name started, on an import or, with none, on the store.
-    AlarmStarted { alarm: String, import: Option<String>, message: String },
+    AlarmStarted { alarm: String, import: Option<String>, message: String, process: String },
     /// The alarm of this name ended.
-    AlarmEnded { alarm: String, import: Option<String> },
+    AlarmEnded { alarm: String, import: Option<String>, process: String },
     /// Kafka cut the log back after it was read up to `from`; reading went on at `to`.
     Truncated { import: String, partition: Partition, from: Offset, to: Offset },
     /// The topic was deleted and made again; the new one is read from its start.
@@ -111,10 +111,10 @@ impl fmt::Display for EventKind {
                 to - from,
                 to - 1
             ),
-            Self::AlarmStarted { alarm, import, message } => {
+            Self::AlarmStarted { alarm, import, message, .. } => {
                 write!(f, "{}: {alarm} alarm: {message}", import.as_deref().unwrap_or("store"))
             }
-            Self::AlarmEnded { alarm, import } => {
+            Self::AlarmEnded { alarm, import, .. } => {
                 write!(f, "{}: the {alarm} alarm has ended", import.as_deref().unwrap_or("store"))
             }
             Self::Truncated { import, partition, from, to } => write!(

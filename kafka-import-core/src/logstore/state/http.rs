@@ -1,10 +1,12 @@
 //! What the writers of logs that come over HTTP have to agree on.
 
+use bytes::Bytes;
 use jiff::Timestamp;
+use object_store::{ObjectStore, ObjectStoreExt};
 use serde::{Deserialize, Serialize};
 
 use super::State;
-use crate::Offset;
+use crate::{Error, Offset, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Http {
@@ -40,6 +42,24 @@ impl State {
             Place::Inline(_) => None,
         })
     }
+}
+
+/// Reads one of a state's [`receipt_files`](State::receipt_files).
+pub(crate) async fn read_receipts(
+    objects: &dyn ObjectStore,
+    path: &str,
+    hash: u64,
+) -> Result<Bytes> {
+    let bytes = match objects.get(&path.into()).await {
+        Err(object_store::Error::NotFound { .. }) => {
+            return Err(Error::damaged(format!("{path} is missing")));
+        }
+        file => file?.bytes().await?,
+    };
+    if xxhash_rust::xxh3::xxh3_64(&bytes) != hash {
+        return Err(Error::damaged(format!("{path} is damaged")));
+    }
+    Ok(bytes)
 }
 
 mod base64_text {

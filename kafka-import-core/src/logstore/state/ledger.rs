@@ -45,6 +45,13 @@ impl<T: Clone + Serialize + DeserializeOwned> Ledger<T> {
         self.read_from(0, objects).await
     }
 
+    /// The last `count` entries, newest first.
+    #[cfg(feature = "server")]
+    pub(crate) async fn latest(&self, count: usize, objects: &dyn ObjectStore) -> Result<Vec<T>> {
+        let page = self.pages.len().saturating_sub(usize::from(self.recent.len() < count));
+        Ok(self.read_from(page, objects).await?.into_iter().rev().take(count).collect())
+    }
+
     async fn read_from(&self, page: usize, objects: &dyn ObjectStore) -> Result<Vec<T>> {
         let mut entries = Vec::new();
         for Page { path, .. } in &self.pages[page..] {

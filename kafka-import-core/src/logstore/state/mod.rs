@@ -22,7 +22,9 @@ pub use self::events::{Event, EventKind};
 pub(crate) use self::files::{
     Load, RejectEntry, RejectFile, Rejects, Segment, Upload, upload_path, upload_version,
 };
-pub(crate) use self::http::{Http, Place, Receipts};
+#[cfg(feature = "server")]
+pub(crate) use self::http::Place;
+pub(crate) use self::http::{Http, Receipts, read_receipts};
 pub use self::imports::Counters;
 pub(crate) use self::imports::{ImportState, Stored, TopicKey, TopicState};
 pub(crate) use self::ledger::Ledger;

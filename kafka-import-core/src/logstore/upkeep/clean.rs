@@ -35,6 +35,7 @@ impl Garbage {
             .chain(pages.map(|page| &page.path))
             .chain(rejects)
             .map(String::as_str)
+            .chain(state.receipt_files().map(|(path, ..)| path))
             .collect();
         let grace = state.space.grace();
         // An upload may wait for its shard's rate, whatever the grace.
@@ -71,6 +72,7 @@ fn our_version(path: &str) -> Option<u64> {
     let (name, extension) = match path.split('/').collect::<Vec<_>>()[..] {
         ["data", day, name] if is_day(day) => (name, "parquet"),
         ["_rejects", name] => (name, "parquet"),
+        ["_kimport", name] if name.ends_with(".keys") => (name, "keys"),
         ["_kimport", name] => (name, "json"),
         _ => return None,
     };

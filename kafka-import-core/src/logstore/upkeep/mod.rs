@@ -20,6 +20,8 @@ use tokio_util::sync::CancellationToken;
 
 use self::compact::Compactor;
 use self::shards::Splitter;
+#[cfg(feature = "server")]
+pub(crate) use self::watermark::Usage;
 use self::watermark::Watcher;
 use super::state::{EventKind, Refusal, State};
 use super::{Commit, Logstore, LogstoreConfig, delta};

@@ -74,6 +74,33 @@ impl Gauge {
     }
 }
 
+/// How full a store is.
+#[cfg(feature = "server")]
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Usage {
+    pub used: u64,
+    pub capacity: u64,
+    /// `None` unless the store has a capacity or a policy.
+    pub watermark: Option<u64>,
+}
+
+#[cfg(feature = "server")]
+impl Logstore {
+    /// Against its capacity, or else its whole disk, on which replaced files count until they go.
+    pub(crate) fn usage(&self, state: &State) -> Option<Usage> {
+        let (used, capacity) = match state.space.capacity() {
+            Some(capacity) => (state.held_bytes(), capacity),
+            None => {
+                let disk = self.shared.disk()?;
+                (disk.used, disk.size())
+            }
+        };
+        let is_watched =
+            state.space.capacity().is_some() || state.space.limits.policy != Policy::Off;
+        Some(Usage { used, capacity, watermark: is_watched.then_some(capacity / 100 * HIGH) })
+    }
+}
+
 pub(super) struct Watcher<'a> {
     store: &'a Logstore,
     /// The expand command, which may be empty. `None` if this process has no say in expanding.

@@ -13,6 +13,7 @@ use serde::Serialize;
 use self::origins::Origins;
 use super::Logstore;
 use super::segment::read_rejects;
+use super::state::read_receipts;
 use super::state::{RejectFile, Segment, State};
 use crate::{Cursor, Error, ErrorKind, Result};
 
@@ -88,9 +89,19 @@ impl Logstore {
             scan = self.scan(scan, &state, &rejects).await?;
         }
         scan.origins.report(&state, &mut verified);
-        match self.events().await {
-            Err(error) if error.kind() == ErrorKind::Damaged => verified.report("_kimport", error),
-            result => drop(result?),
+        let keys = self.with_side_files(async |state: State| {
+            for (path, hash) in state.receipt_files() {
+                read_receipts(self.objects(), path, hash).await?;
+            }
+            Ok(())
+        });
+        for result in [keys.await, self.events().await.map(drop)] {
+            match result {
+                Err(error) if error.kind() == ErrorKind::Damaged => {
+                    verified.report("_kimport", error)
+                }
+                result => result?,
+            }
         }
         Ok(verified)
     }

@@ -1,0 +1,296 @@
+//! The settings of the HTTP server, its alarms, and the logstores that take logs through it.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::problem::{Problem, unknown_name};
+use super::{Config, ImportConfig, Routing};
+use crate::{Error, ParseConfig, Result, Secret, Size, units};
+
+/// The import that logs which came over HTTP are stored under.
+pub(crate) const HTTP_IMPORT: &str = "http";
+/// Every alarm's name, the gravest first.
+pub(crate) const ALARMS: [&str; 7] =
+    ["stalled", "gap", "gap_near", "watermark", "backlog", "failures", "column_cap"];
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// The HTTP server and the alarms, which need the `server` feature: `listen`, `[server]`, `[alarms]`
+/// and each `[logstores.NAME.http]`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServerConfig {
+    /// An IP address, or `localhost`, and a port. With none there is no server.
+    #[serde(skip)]
+    pub listen: Option<String>,
+    /// Required of every request but the health checks. It must be set to listen beyond loopback.
+    pub token: Option<Secret>,
+    /// How long a request's headers, its body and its commit may each take.
+    #[serde(deserialize_with = "units::duration")]
+    pub timeout: Duration,
+    /// Further connections wait to be accepted.
+    pub max_connections: usize,
+    /// When to warn, and whom.
+    #[serde(skip)]
+    pub alarms: AlarmConfig,
+    /// The logstores that take logs over HTTP, by name.
+    #[serde(skip)]
+    pub http: BTreeMap<String, HttpConfig>,
+}
+
+/// The `[alarms]` table. Alarms are watched for when there is a listener or a webhook.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AlarmConfig {
+    /// A URL that is posted to when an alarm starts or ends.
+    pub webhook: Option<Secret>,
+    /// The lag that is a backlog.
+    #[serde(deserialize_with = "units::duration")]
+    pub backlog: Duration,
+    /// How long an import may commit nothing while logs wait.
+    #[serde(deserialize_with = "units::duration")]
+    pub stalled: Duration,
+    /// How many rejects and refused requests in a minute are an alarm.
+    pub failures: u64,
+    /// A gap is near when less than this share of what Kafka holds of a partition is imported.
+    pub retention_margin: f64,
+    /// How long a cause must be gone for its alarm to end.
+    #[serde(deserialize_with = "units::duration")]
+    pub clear_after: Duration,
+    /// The names of alarms that never start.
+    pub off: Vec<String>,
+}
+
+/// How a logstore takes logs over HTTP: a `[logstores.NAME.http]` table.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HttpConfig {
+    /// How records become logs.
+    #[serde(skip)]
+    pub parse: ParseConfig,
+    /// How logs are given to shards. They have no partition, and no key but `key_field`.
+    pub routing: Routing,
+    /// For [`Routing::Key`]: the field to route by.
+    pub key_field: Option<String>,
+    /// Larger logs are kept aside as rejects.
+    pub max_log_size: Size,
+    /// The most that a body may hold, before and after decompression.
+    pub max_body_size: Size,
+    /// The most records in a request.
+    pub max_records: usize,
+    /// The most requests that this process takes a second.
+    pub max_requests_per_second: u32,
+    /// How long an `Idempotency-Key` is remembered.
+    #[serde(deserialize_with = "units::duration")]
+    pub idempotency_window: Duration,
+    /// The most keys that the store remembers. Each takes 20 bytes of memory.
+    pub max_idempotency_keys: usize,
+}
+
+impl Default for ServerConfig {
+    fn default() -> Self {
+        Self {
+            listen: None,
+            token: None,
+            timeout: 30 * SECOND,
+            // The usual limit of 1,024 open files must leave some for the stores and the brokers.
+            max_connections: 768,
+            alarms: AlarmConfig::default(),
+            http: BTreeMap::new(),
+        }
+    }
+}
+
+impl Default for AlarmConfig {
+    fn default() -> Self {
+        Self {
+            webhook: None,
+            backlog: 300 * SECOND,
+            stalled: 120 * SECOND,
+            failures: 1,
+            retention_margin: 0.1,
+            clear_after: 30 * SECOND,
+            off: Vec::new(),
+        }
+    }
+}
+
+impl Default for HttpConfig {
+    fn default() -> Self {
+        Self {
+            parse: ParseConfig::default(),
+            routing: Routing::default(),
+            key_field: None,
+            max_log_size: ImportConfig::default().max_log_size,
+            max_body_size: Size::mib(5),
+            max_records: 500,
+            max_requests_per_second: 2000,
+            idempotency_window: 600 * SECOND,
+            max_idempotency_keys: 2_000_000,
+        }
+    }
+}
+
+/// Fails with the first rule that does not hold. Each starts with its key.
+fn require<const N: usize>(rules: [(bool, &str); N]) -> Result<()> {
+    rules.into_iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, rule)| Err(Error::config(rule)))
+}
+
+impl ServerConfig {
+    /// Whether anything is asked of the `server` feature.
+    pub(crate) fn is_wanted(&self) -> bool {
+        self.listen.is_some() || self.alarms.webhook.is_some() || !self.http.is_empty()
+    }
+
+    pub(crate) fn address(&self) -> Result<Option<SocketAddr>> {
+        let Some(text) = self.listen.as_deref().map(str::trim) else { return Ok(None) };
+        let bare = text.trim_start_matches("http://").trim_end_matches('/').to_lowercase();
+        let address = match bare.strip_prefix("localhost:") {
+            Some(port) => port.parse().ok().map(|port: u16| (Ipv4Addr::LOCALHOST, port).into()),
+            None => bare.parse::<SocketAddr>().ok(),
+        };
+        match address {
+            None => Err(Error::config(format!(
+                "listen: \"{text}\" is not an IP address and a port; write \"127.0.0.1:8080\" for this machine \
+                 alone, or \"0.0.0.0:8080\" for its network"
+            ))),
+            Some(address) if !address.ip().is_loopback() && self.token.is_none() => {
+                Err(Error::config(
+                    "listen: beyond loopback a token is needed; add [server] with token = \"${KIMPORT_TOKEN}\"",
+                ))
+            }
+            address => Ok(address),
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        let token = self.token.as_ref().map(|token| token.expose().trim());
+        let is_sound =
+            |token: &str| token.len() >= 8 && token.bytes().all(|byte| byte.is_ascii_graphic());
+        require([
+            (
+                token.is_none_or(is_sound),
+                "token: must be at least 8 ASCII characters, with no space",
+            ),
+            (
+                (SECOND / 10..=3600 * SECOND).contains(&self.timeout),
+                "timeout: must be from \"100ms\" to \"1h\"",
+            ),
+            (self.max_connections > 0, "max_connections: must be at least 1"),
+        ])
+    }
+}
+
+impl AlarmConfig {
+    fn check(&self) -> Result<()> {
+        if let Some(name) = self.off.iter().find(|name| !ALARMS.contains(&name.as_str())) {
+            return Err(Error::config(format!(
+                "off: there is no alarm \"{name}\", only {}",
+                ALARMS.join(", ")
+            )));
+        }
+        let is_url = |url: &Secret| {
+            url::Url::parse(url.expose()).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
+        };
+        require([
+            (
+                self.webhook.as_ref().is_none_or(is_url),
+                "webhook: must be an http:// or https:// URL",
+            ),
+            (
+                self.failures > 0,
+                "failures: must be at least 1; to do without the alarm, write off = [\"failures\"]",
+            ),
+            ((0.0..=1.0).contains(&self.retention_margin), "retention_margin: must be from 0 to 1"),
+        ])
+    }
+}
+
+impl HttpConfig {
+    /// Its parsing, as an import's.
+    pub(crate) fn parsing(&self) -> ImportConfig {
+        let (parse, key_field) = (self.parse.clone(), self.key_field.clone());
+        ImportConfig {
+            parse,
+            key_field,
+            max_log_size: self.max_log_size,
+            ..ImportConfig::default()
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        self.parsing().plan()?;
+        let encoding = self
+            .parse
+            .encoding
+            .as_ref()
+            .and_then(|label| encoding_rs::Encoding::for_label(label.as_bytes()));
+        require([
+            (
+                encoding.is_none_or(encoding_rs::Encoding::is_ascii_compatible),
+                "encoding: a body in it cannot be cut into lines; leave it out, and send UTF-8, or UTF-16 with a byte-order mark",
+            ),
+            (
+                self.routing != Routing::Partition,
+                "routing: HTTP logs have no partition; use \"balanced\" or \"key\"",
+            ),
+            (
+                self.key_field.is_some() == (self.routing == Routing::Key),
+                "routing: HTTP logs have no key of their own, so \"key\" and key_field go together",
+            ),
+            (
+                (Size(1)..=Size::mib(64)).contains(&self.max_body_size),
+                "max_body_size: must be from 1 byte to \"64MiB\"",
+            ),
+            ((1..=1_000_000).contains(&self.max_records), "max_records: must be from 1 to 1000000"),
+            (self.max_requests_per_second > 0, "max_requests_per_second: must be at least 1"),
+            (
+                (SECOND..=30 * 86_400 * SECOND).contains(&self.idempotency_window),
+                "idempotency_window: must be from \"1s\" to \"30d\"",
+            ),
+            (self.max_idempotency_keys > 0, "max_idempotency_keys: must be at least 1"),
+        ])
+    }
+}
+
+impl Config {
+    pub(super) fn server_problems(&self) -> Result<(), Problem> {
+        let server = &self.server;
+        server.address().map_err(Problem::new)?;
+        server.check().map_err(|error| Problem::new(error).under("server"))?;
+        server.alarms.check().map_err(|error| Problem::new(error).under("alarms"))?;
+        for (name, http) in &server.http {
+            let checked = if !self.logstores.contains_key(name) {
+                Err(Error::config(unknown_name(
+                    "logstores",
+                    name,
+                    self.logstores.keys().map(String::as_str),
+                )))
+            } else if self.imports.contains_key(HTTP_IMPORT)
+                && self.logstore_of(HTTP_IMPORT) == name
+            {
+                Err(Error::config(format!(
+                    "its logs are stored as the import \"{HTTP_IMPORT}\"; rename the Kafka import of that name"
+                )))
+            } else {
+                http.check()
+            };
+            checked.map_err(|error| {
+                Problem::new(error).under("http").under(name).under("logstores")
+            })?;
+        }
+        Ok(())
+    }
+
+    /// The part of `memory` that is kept for HTTP bodies, so that no import's backlog holds them up.
+    pub(crate) fn http_memory(&self) -> Size {
+        match (self.server.http.is_empty(), self.imports.is_empty()) {
+            (true, _) => Size(0),
+            (false, true) => Size(self.memory.0 / 3),
+            (false, false) => Size(self.memory.0 / 8),
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Decides when alarms start and end.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::logstore::segment::MAX_COLUMNS;
+use crate::server::history::History;
+use crate::server::snapshot::{Source, Store};
+use crate::server::words::{count, span};
+use crate::{AlarmConfig, Phase, Size};
+
+/// The time over which failures and gaps are counted.
+const WINDOW: Duration = Duration::from_secs(60);
+/// A quiet topic's first new message looks old for a moment, so lag must last this long to count.
+const LASTING: Duration = Duration::from_secs(30);
+
+/// An alarm, and what it is about.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::server) struct Alarm {
+    pub store: String,
+    pub import: Option<String>,
+    pub name: &'static str,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::server) struct Change {
+    pub alarm: Alarm,
+    /// What is wrong, if it has started; `None` if it has ended.
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(in crate::server) struct Ringing {
+    pub message: String,
+    pub since: Duration,
+    last_seen: Duration,
+}
+
+/// Something that is wrong now, and how long it must stay so to be an alarm.
+type Cause = (&'static str, Duration, String);
+
+#[derive(Clone, Default)]
+pub(in crate::server) struct Alarms {
+    pub ringing: BTreeMap<Alarm, Ringing>,
+    /// Since when each cause has held.
+    causes: BTreeMap<Alarm, Duration>,
+}
+
+impl Alarms {
+    /// Takes over an alarm that an earlier run left ringing.
+    pub(super) fn adopt(&mut self, alarm: Alarm, message: String) {
+        self.ringing
+            .insert(alarm, Ringing { message, since: Duration::ZERO, last_seen: Duration::ZERO });
+    }
+
+    /// Judges the newest snapshot.
+    pub(in crate::server) fn update(
+        &mut self,
+        history: &History,
+        config: &AlarmConfig,
+    ) -> Vec<Change> {
+        let (now, last, minute) =
+            (history.last(), history.before(Duration::from_nanos(1)), history.before(WINDOW));
+        let mut found = Vec::new();
+        for (index, source) in now.sources.iter().enumerate() {
+            let causes = [
+                stalled(source, &last.sources[index], config),
+                gap(source, &minute.sources[index]),
+                gap_near(source, config),
+                backlog(source, config),
+                failures(source, &minute.sources[index], config),
+                column_cap(source),
+            ];
+            found.extend(
+                causes
+                    .into_iter()
+                    .flatten()
+                    .map(|cause| (&source.store, Some(&source.name), cause)),
+            );
+        }
+        found.extend(
+            now.stores.iter().filter_map(|store| Some((&store.name, None, watermark(store)?))),
+        );
+
+        let (earlier, mut changes) = (std::mem::take(&mut self.causes), Vec::new());
+        for (store, import, (name, lasting, message)) in found {
+            let alarm = Alarm { store: store.clone(), import: import.cloned(), name };
+            let since = earlier.get(&alarm).copied().unwrap_or(now.at);
+            self.causes.insert(alarm.clone(), since);
+            if let Some(ringing) = self.ringing.get_mut(&alarm) {
+                (ringing.message, ringing.last_seen) = (message, now.at);
+            } else if now.at >= since + lasting && !config.off.iter().any(|off| off == name) {
+                changes.push(Change { alarm: alarm.clone(), message: Some(message.clone()) });
+                self.ringing.insert(alarm, Ringing { message, since: now.at, last_seen: now.at });
+            }
+        }
+        let over = self
+            .ringing
+            .extract_if(.., |_, ringing| now.at > ringing.last_seen + config.clear_after);
+        changes.extend(over.map(|(alarm, _)| Change { alarm, message: None }));
+        changes
+    }
+}
+
+fn stalled(source: &Source, last: &Source, config: &AlarmConfig) -> Option<Cause> {
+    let lasting = config.stalled.max(3 * source.flush_interval);
+    let moved = source.committed != last.committed || source.lag < last.lag;
+    match (&source.phase, &source.outage) {
+        (Phase::Failed(error), _) => {
+            Some(("stalled", Duration::ZERO, format!("it has stopped: {error}")))
+        }
+        (Phase::Finished, _) => None,
+        (_, Some(outage)) => Some(("stalled", lasting, outage.clone())),
+        _ if source.lag == 0 || moved => None,
+        _ => Some((
+            "stalled",
+            lasting,
+            format!("{} records wait and none is committed{}", count(source.lag), why(source)),
+        )),
+    }
+}
+
+fn why(source: &Source) -> String {
+    source.bottleneck.map(|bottleneck| format!("; {bottleneck}")).unwrap_or_default()
+}
+
+fn gap(source: &Source, before: &Source) -> Option<Cause> {
+    let lost = source.committed.lost - before.committed.lost;
+    (lost > 0).then(|| {
+        (
+            "gap",
+            Duration::ZERO,
+            format!("Kafka deleted {} records before they were read", count(lost)),
+        )
+    })
+}
+
+fn gap_near(source: &Source, config: &AlarmConfig) -> Option<Cause> {
+    (source.is_running() && source.retention_margin < config.retention_margin).then(|| {
+        let unread = (1.0 - source.retention_margin) * 100.0;
+        let message = format!(
+            "{unread:.0}% of what Kafka still holds of a partition is unread; raise its retention"
+        );
+        ("gap_near", LASTING, message + &why(source))
+    })
+}
+
+fn backlog(source: &Source, config: &AlarmConfig) -> Option<Cause> {
+    (source.is_running() && source.lag_time > config.backlog).then(|| {
+        let message = format!(
+            "{} and {} records behind{}",
+            span(source.lag_time),
+            count(source.lag),
+            why(source)
+        );
+        ("backlog", LASTING.min(config.backlog).max(3 * source.flush_interval), message)
+    })
+}
+
+fn failures(source: &Source, before: &Source, config: &AlarmConfig) -> Option<Cause> {
+    let (now, before) = (source.failures(), before.failures());
+    let new = now.iter().map(|(reason, total)| (*reason, total - before.get(reason).unwrap_or(&0)));
+    let new: Vec<_> = new.filter(|(_, new)| *new > 0).collect();
+    (new.iter().map(|(_, new)| new).sum::<u64>() >= config.failures).then(|| {
+        let parts: Vec<_> =
+            new.iter().map(|(reason, new)| format!("{} {reason}", count(*new))).collect();
+        (
+            "failures",
+            Duration::ZERO,
+            format!("not delivered in the last minute: {}", parts.join(", ")),
+        )
+    })
+}
+
+fn column_cap(source: &Source) -> Option<Cause> {
+    let message = || {
+        format!(
+            "the store has {MAX_COLUMNS} columns, so new keys go to _extra; remove or rename keys that hold data"
+        )
+    };
+    source.columns_capped.then(|| ("column_cap", Duration::ZERO, message()))
+}
+
+fn watermark(store: &Store) -> Option<Cause> {
+    let usage =
+        store.usage.filter(|usage| usage.watermark.is_some_and(|mark| usage.used >= mark))?;
+    let message = format!(
+        "{} of {} is used; free space, or raise the capacity",
+        Size(usage.used),
+        Size(usage.capacity)
+    );
+    Some(("watermark", Duration::ZERO, message))
+}

@@ -1,0 +1,119 @@
+use std::time::Duration;
+
+use super::{Alarm, Alarms, Change};
+use crate::logstore::Usage;
+use crate::server::history::History;
+use crate::server::snapshot::{Snapshot, Source, Store};
+use crate::{AlarmConfig, Error, Phase};
+
+/// Plays ten minutes, and gives each change as `SECOND +NAME` or `SECOND -NAME`.
+fn play(
+    config: &AlarmConfig,
+    mut alarms: Alarms,
+    script: impl Fn(u64, &mut Source, &mut Store),
+) -> Vec<String> {
+    let (mut history, mut changes) = (History::default(), Vec::new());
+    for second in (0..600).step_by(2) {
+        let mut source = Source { name: "app".into(), retention_margin: 1.0, ..Source::default() };
+        let mut store = Store::default();
+        script(second, &mut source, &mut store);
+        history.push(Snapshot {
+            at: Duration::from_secs(second),
+            sources: vec![source],
+            stores: vec![store],
+            ..Snapshot::default()
+        });
+        changes.extend(alarms.update(&history, config).iter().map(|change| {
+            format!(
+                "{second} {}{}",
+                if change.message.is_some() { '+' } else { '-' },
+                change.alarm.name
+            )
+        }));
+    }
+    changes
+}
+
+fn changes(script: impl Fn(u64, &mut Source, &mut Store)) -> Vec<String> {
+    play(&AlarmConfig::default(), Alarms::default(), script)
+}
+
+#[test]
+fn a_backlog_must_last_and_does_not_flap() {
+    let changes = changes(|second, source, _| {
+        let behind = matches!(second, 10..20 | 100..200 | 210..300);
+        source.lag_time = Duration::from_secs(if behind { 400 } else { 0 });
+    });
+    assert_eq!(changes, ["130 +backlog", "330 -backlog"]);
+}
+
+#[test]
+fn lag_is_a_stall_only_while_nothing_is_committed() {
+    let changes = changes(|second, source, _| {
+        source.lag = 5;
+        source.committed.messages = if second < 400 { second.min(100) } else { second };
+    });
+    assert_eq!(changes, ["222 +stalled", "430 -stalled"]);
+}
+
+#[test]
+fn an_outage_is_a_stall_in_time_and_a_failure_at_once() {
+    assert_eq!(changes(|_, source, _| source.outage = Some("down".into())), ["120 +stalled"]);
+    assert_eq!(
+        changes(|_, source, _| source.phase = Phase::Failed(Error::failed("denied"))),
+        ["0 +stalled"]
+    );
+}
+
+#[test]
+fn a_gap_is_foreseen_and_then_reported() {
+    let changes = changes(|second, source, _| {
+        source.retention_margin = if second < 100 { 0.05 } else { 0.5 };
+        source.committed.lost = if second < 90 { 0 } else { 7 };
+    });
+    assert_eq!(changes, ["30 +gap_near", "90 +gap", "130 -gap_near", "180 -gap"]);
+}
+
+#[test]
+fn rejects_and_refused_requests_count_towards_the_threshold() {
+    let config = AlarmConfig { failures: 10, ..AlarmConfig::default() };
+    let changes = play(&config, Alarms::default(), |second, source, _| {
+        source.committed.rejected.insert("too_large".into(), second / 10);
+        source.requests =
+            Some([("stored", second), ("busy", if second < 100 { 0 } else { 4 })].into());
+    });
+    assert_eq!(changes, ["100 +failures", "190 -failures"]);
+}
+
+#[test]
+fn the_watermark_and_the_column_cap_ring_unless_turned_off() {
+    let script = |second, source: &mut Source, store: &mut Store| {
+        source.columns_capped = second >= 4;
+        store.usage = Some(Usage { used: second, capacity: 400, watermark: Some(300) });
+    };
+    assert_eq!(changes(script), ["4 +column_cap", "300 +watermark"]);
+    let config = AlarmConfig { off: vec!["column_cap".into()], ..AlarmConfig::default() };
+    assert_eq!(play(&config, Alarms::default(), script), ["300 +watermark"]);
+}
+
+#[test]
+fn an_earlier_runs_alarm_ends_without_starting_again() {
+    let mut alarms = Alarms::default();
+    alarms.adopt(
+        Alarm { store: String::new(), import: Some("app".into()), name: "stalled" },
+        "down".into(),
+    );
+    let script = |second, source: &mut Source, _: &mut Store| {
+        source.outage = (second < 200).then(|| "down".into())
+    };
+    assert_eq!(play(&AlarmConfig::default(), alarms, script), ["230 -stalled"]);
+}
+
+#[test]
+fn a_message_cannot_mention_anyone_in_a_chat() {
+    let alarm = Alarm { store: "s".into(), import: None, name: "stalled" };
+    let body = Change { alarm, message: Some("<!channel>".into()) }
+        .body("here", jiff::Timestamp::UNIX_EPOCH);
+    assert_eq!(body["message"], "<!channel>");
+    assert_eq!(body["text"], "kimport on here: s: store: stalled alarm: &lt;!channel&gt;");
+}

@@ -1,0 +1,173 @@
+//! Encodes waiting requests into one segment, on a worker.
+
+use std::collections::{HashMap, VecDeque};
+
+use axum::http::StatusCode;
+use serde::Serialize;
+use tokio::sync::oneshot;
+
+use super::body::{Envelope, Records};
+use super::keys::{self, Claim, Fingerprint, Key, Known};
+use crate::budget::Reservation;
+use crate::import::{Encoder, Input, Piece, Recipe, Room};
+use crate::logstore::segment::SegmentWriter;
+use crate::model::Parsed;
+use crate::parse::{Parser, Sink};
+use crate::server::problem::Problem;
+use crate::{HttpConfig, Offset, OnError, Result, clock};
+
+/// The most requests in a group, which bounds the keys in a commit.
+const MAX_REQUESTS: usize = 4096;
+
+/// A request, with its body as it was sent.
+pub(super) struct Batch {
+    pub envelope: Envelope,
+    pub body: Vec<u8>,
+    pub key: Option<Key>,
+    pub reply: oneshot::Sender<Result<Stored, Problem>>,
+    pub _memory: Reservation,
+}
+
+impl Batch {
+    pub(super) fn answer(self, outcome: Result<Stored, Problem>) {
+        // Its sender may have gone.
+        let _ = self.reply.send(outcome);
+    }
+}
+
+/// What a request added to the store.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub(super) struct Stored {
+    pub logs: u64,
+    pub rejected: u64,
+    pub filtered: u64,
+    pub duplicate: bool,
+}
+
+/// Requests that are committed together.
+pub(super) struct Group {
+    pub members: Vec<(Batch, Stored)>,
+    pub piece: Piece,
+    pub claim: Claim,
+}
+
+/// What one group is made under.
+pub(super) struct Grouper<'a> {
+    pub recipe: &'a Recipe,
+    pub config: &'a HttpConfig,
+    pub known: &'a Known,
+    pub next_offset: &'a mut Offset,
+    pub memory_limit: usize,
+}
+
+impl Grouper<'_> {
+    /// Takes requests from `waiting` while there is room, and answers those that need no commit.
+    pub(super) fn encode(
+        mut self,
+        waiting: &mut VecDeque<Batch>,
+        writer: &mut SegmentWriter,
+    ) -> Result<Group> {
+        let expected = waiting.iter().map(|batch| batch.body.len() as u64).sum();
+        let mut encoder = Encoder::new(self.recipe, writer, expected, self.memory_limit);
+        encoder.source(None, 0);
+        let mut free_keys = self
+            .config
+            .max_idempotency_keys
+            .saturating_sub(keys::count(&self.known.state, clock::now()));
+        let (mut members, mut keys, mut twins) = (Vec::new(), HashMap::new(), Vec::new());
+        // The bytes opened bound a group's time on the worker, also when all its requests fail.
+        let (mut room, mut opened) = (Room::More, 0);
+        while room == Room::More && opened < self.memory_limit && members.len() < MAX_REQUESTS {
+            let Some(batch) = waiting.pop_front() else { break };
+            if batch.key.is_some_and(|key| keys.contains_key(&key)) {
+                // It is a duplicate only once the first is committed.
+                twins.push(batch);
+                continue;
+            }
+            let text = batch.envelope.open(&batch.body, self.config);
+            opened += text.as_ref().map_or(self.config.max_body_size.0 as usize, |text| text.len());
+            let outcome = text.and_then(|text| {
+                let key = batch.key.map(|key| (key, keys::fingerprint(&text)));
+                if key.map_or(Ok(false), |key| self.is_duplicate(key, free_keys))? {
+                    return Ok(Stored { duplicate: true, ..Stored::default() });
+                }
+                let records = batch.envelope.split(&text, self.config)?;
+                self.check(&records)?;
+                free_keys -= usize::from(key.is_some());
+                keys.extend(key);
+                Ok(self.push(&records, &mut encoder, &mut room))
+            });
+            match outcome {
+                Ok(stored) if !stored.duplicate => members.push((batch, stored)),
+                outcome => batch.answer(outcome),
+            }
+        }
+        twins.into_iter().rev().for_each(|batch| waiting.push_front(batch));
+        let (checked, window) = (self.known.state.commits, self.config.idempotency_window);
+        let claim = Claim { checked, keys: keys.into_iter().collect(), window };
+        Ok(Group { members, piece: encoder.finish()?, claim })
+    }
+
+    fn is_duplicate(
+        &self,
+        (key, print): (Key, Fingerprint),
+        free_keys: usize,
+    ) -> Result<bool, Problem> {
+        match self.known.get(&key, clock::now()) {
+            Some(stored) if stored == print => Ok(true),
+            Some(_) => Err(Problem::new(
+                StatusCode::UNPROCESSABLE_ENTITY,
+                "key_reused",
+                "this Idempotency-Key was used for a different body; give each batch its own key",
+            )),
+            None if free_keys == 0 => Err(Problem::later(
+                "too_many_keys",
+                "the store remembers as many keys as it may; raise max_idempotency_keys, or shorten idempotency_window",
+            )),
+            None => Ok(false),
+        }
+    }
+
+    /// A segment cannot give rows back, so a batch that may be refused is first parsed for nothing.
+    fn check(&self, records: &Records<'_>) -> Result<(), Problem> {
+        if self.config.parse.on_error != OnError::Stop {
+            return Ok(());
+        }
+        let mut parser = Parser::new(self.recipe.plan.clone());
+        records.iter().zip(1..).try_for_each(|(record, number)| {
+            let parsed = parser.parse(Some(record), record.len(), &mut Nowhere);
+            parsed.map_err(|error| {
+                Problem::bad_request("unparsable", format_args!("record {number}: {error}"))
+            })
+        })
+    }
+
+    fn push(
+        &mut self,
+        records: &Records<'_>,
+        encoder: &mut Encoder<'_>,
+        room: &mut Room,
+    ) -> Stored {
+        for record in records {
+            let (offset, value, size) = (*self.next_offset, Some(&**record), record.len());
+            let input =
+                Input { offset, time: None, key: None, value, headers: std::iter::empty(), size };
+            *room = encoder.message(&input).expect("the records have been checked");
+            *self.next_offset += 1;
+        }
+        let counters = encoder.count();
+        Stored {
+            logs: counters.logs,
+            rejected: counters.total_rejected(),
+            filtered: counters.filtered,
+            duplicate: false,
+        }
+    }
+}
+
+struct Nowhere;
+
+impl Sink for Nowhere {
+    fn log(&mut self, _: u32, _: usize, _: &Parsed<'_>, _: Option<&[u8]>) {}
+    fn reject(&mut self, _: Option<u32>, _: usize, _: &'static str, _: &str, _: Option<&[u8]>) {}
+}

@@ -1,0 +1,227 @@
+//! Takes logs over HTTP.
+//!
+//! A request waits, still compressed, for its store's `writer`. That has a worker make a `group` of
+//! all that are waiting, and commits the group's segment together with its `keys`.
+
+mod body;
+mod group;
+mod keys;
+mod writer;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::{Body, HttpBody};
+use axum::extract::Request;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use futures::TryStreamExt;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::task::AbortOnDropHandle;
+
+use self::body::{Envelope, too_large};
+use self::group::{Batch, Stored};
+use self::writer::Writer;
+use super::problem::Problem;
+use crate::budget::{Budget, Reservation};
+use crate::config::HTTP_IMPORT;
+use crate::import::{Recipe, Resources};
+use crate::units::KIB;
+use crate::{Counters, Error, HttpConfig, Logstore, Result};
+
+/// A body holds no share of the budget until it has sent this much, so idle senders starve nobody.
+const UNRESERVED: usize = 16 * KIB;
+/// How long a request waits for memory before it is told to come back.
+const MEMORY_WAIT: Duration = Duration::from_secs(1);
+
+/// One store's endpoint. Dropping it abandons the requests that are not yet answered.
+pub(super) struct Ingest {
+    pub intake: Arc<Intake>,
+    /// For bodies, until they are committed.
+    pub memory: Budget,
+    pub latency: Histogram,
+    batches: mpsc::UnboundedSender<Batch>,
+    allowance: Mutex<Allowance>,
+    _writer: AbortOnDropHandle<()>,
+}
+
+/// What an endpoint shares with its writer.
+pub(super) struct Intake {
+    recipe: Arc<Recipe>,
+    config: HttpConfig,
+    resources: Arc<Resources>,
+    tally: Mutex<Tally>,
+}
+
+/// What an endpoint has done in this run.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Tally {
+    pub committed: Counters,
+    /// Requests by outcome: `stored`, `duplicate` or the cause of a refusal.
+    pub requests: BTreeMap<&'static str, u64>,
+    pub columns_capped: bool,
+    /// Why the last group was not committed.
+    pub failure: Option<String>,
+}
+
+impl Intake {
+    pub(super) fn tally(&self) -> MutexGuard<'_, Tally> {
+        self.tally.lock().unwrap()
+    }
+
+    fn note_failure(&self, error: Option<&Error>) {
+        let failure = error.map(Error::to_string);
+        if std::mem::replace(&mut self.tally().failure, failure.clone()) != failure {
+            failure.inspect(|failure| tracing::warn!("cannot store HTTP logs: {failure}"));
+        }
+    }
+}
+
+impl Ingest {
+    pub(super) async fn start(
+        config: &HttpConfig,
+        store: Logstore,
+        resources: Arc<Resources>,
+        memory: Budget,
+    ) -> Result<Self> {
+        let plan = config.parsing().plan()?;
+        let recipe = Arc::new(Recipe::new(HTTP_IMPORT, plan, config.routing, store));
+        let intake =
+            Arc::new(Intake { recipe, config: config.clone(), resources, tally: Mutex::default() });
+        let writer = Writer::new(intake.clone()).await?;
+        let (batches, queue) = mpsc::unbounded_channel();
+        Ok(Self {
+            intake,
+            memory,
+            latency: Histogram::new(exponential_buckets(0.25 / 32.0, 2.0, 12)),
+            batches,
+            allowance: Mutex::new(Allowance::new(config.max_requests_per_second, Instant::now())),
+            _writer: AbortOnDropHandle::new(tokio::spawn(writer.run(queue))),
+        })
+    }
+
+    /// The body has `patience` to arrive, and as long again to be committed.
+    pub(super) async fn post(&self, request: Request, patience: Duration) -> Response {
+        let started = Instant::now();
+        let outcome = self.store(request, patience).await;
+        let word = match &outcome {
+            Ok(stored) if stored.duplicate => "duplicate",
+            Ok(_) => "stored",
+            Err(problem) => problem.cause,
+        };
+        *self.intake.tally().requests.entry(word).or_default() += 1;
+        outcome
+            .inspect(|_| self.latency.observe(started.elapsed().as_secs_f64()))
+            .map(Json)
+            .into_response()
+    }
+
+    async fn store(&self, request: Request, patience: Duration) -> Result<Stored, Problem> {
+        let (head, body) = request.into_parts();
+        let (envelope, key) = (Envelope::of(&head.headers)?, idempotency_key(&head.headers)?);
+        if !self.allowance.lock().unwrap().take(Instant::now()) {
+            let most = self.intake.config.max_requests_per_second;
+            let message = format!(
+                "over {most} requests a second; send larger batches, or raise max_requests_per_second"
+            );
+            return Err(Problem::later("rate_limited", message));
+        }
+        let (body, memory) =
+            timeout_at(Instant::now() + patience, self.receive(body)).await.map_err(|_| {
+                Problem::new(
+                    StatusCode::REQUEST_TIMEOUT,
+                    "too_slow",
+                    format_args!("the body did not arrive within {patience:?}"),
+                )
+            })??;
+        let (reply, outcome) = oneshot::channel();
+        // If the writer is gone the batch is dropped, which the outcome reports.
+        let _ = self.batches.send(Batch { envelope, body, key, reply, _memory: memory });
+        match timeout(patience, outcome).await {
+            Ok(Ok(outcome)) => outcome,
+            Ok(Err(_)) => Err(outcome_unknown("the writer failed")),
+            Err(_) => Err(outcome_unknown(&format!("no commit within {patience:?}"))),
+        }
+    }
+
+    async fn receive(&self, body: Body) -> Result<(Vec<u8>, Reservation), Problem> {
+        let limit = self.intake.config.max_body_size;
+        let most = body.size_hint().exact().unwrap_or(limit.0);
+        if most > limit.0 {
+            return Err(too_large(limit));
+        }
+        let broken =
+            |error| Problem::bad_request("bad_body", format_args!("cannot read the body: {error}"));
+        let (mut chunks, mut bytes, mut memory) = (body.into_data_stream(), Vec::new(), None);
+        while let Some(chunk) = chunks.try_next().await.map_err(broken)? {
+            let length = bytes.len() + chunk.len();
+            if length as u64 > limit.0 {
+                return Err(too_large(limit));
+            }
+            if length > UNRESERVED && memory.is_none() {
+                memory = Some(self.reserve(most as usize).await?);
+                bytes.reserve_exact(most as usize - bytes.len());
+            }
+            bytes.extend_from_slice(&chunk);
+        }
+        bytes.shrink_to_fit();
+        let mut memory = match memory {
+            Some(memory) => memory,
+            None => self.reserve(bytes.len() + 1).await?,
+        };
+        memory.shrink_to(bytes.len() + 1);
+        Ok((bytes, memory))
+    }
+
+    async fn reserve(&self, bytes: usize) -> Result<Reservation, Problem> {
+        timeout(MEMORY_WAIT, self.memory.reserve(bytes)).await.map_err(|_| {
+            Problem::later("busy", "logs arrive faster than the store takes them; retry, or raise shard_rate or memory")
+        })
+    }
+}
+
+fn outcome_unknown(why: &str) -> Problem {
+    let message = format!(
+        "{why}; the batch may or may not be stored, so retry it with the same Idempotency-Key"
+    );
+    Problem::unavailable("outcome_unknown", message)
+}
+
+fn idempotency_key(headers: &HeaderMap) -> Result<Option<keys::Key>, Problem> {
+    match headers.get_all("idempotency-key").iter().collect::<Vec<_>>()[..] {
+        [] => Ok(None),
+        [key] if !key.is_empty() => Ok(Some(keys::key_of(key.as_bytes()))),
+        _ => Err(Problem::bad_request(
+            "bad_key",
+            "send one Idempotency-Key that is not empty, or none",
+        )),
+    }
+}
+
+/// A token bucket that holds one second's requests.
+struct Allowance {
+    rate: f64,
+    left: f64,
+    at: Instant,
+}
+
+impl Allowance {
+    fn new(rate: u32, now: Instant) -> Self {
+        Self { rate: rate.into(), left: rate.into(), at: now }
+    }
+
+    fn take(&mut self, now: Instant) -> bool {
+        self.left = self.rate.min(self.left + (now - self.at).as_secs_f64() * self.rate);
+        self.at = now;
+        let allowed = self.left >= 1.0;
+        self.left -= f64::from(u8::from(allowed));
+        allowed
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,201 @@
+//! Commits a store's requests, one group at a time.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::group::{Batch, Group, Grouper, Stored};
+use super::keys::{self, Known};
+use super::{Intake, outcome_unknown};
+use crate::logstore::Commit;
+use crate::logstore::state::State;
+use crate::server::problem::Problem;
+use crate::{Counters, Error, Offset, Result, clock};
+
+/// The offsets that a writer claims at once. Half of them are more than any group uses.
+const BLOCK: Offset = 10_000_000_000;
+/// How often an idle writer drops the keys that have expired.
+const IDLE: Duration = Duration::from_secs(60);
+
+pub(super) struct Writer {
+    intake: Arc<Intake>,
+    waiting: VecDeque<Batch>,
+    known: Arc<Known>,
+    offsets: Range<Offset>,
+    merging: Option<AbortOnDropHandle<()>>,
+}
+
+impl Writer {
+    /// Registers the source in its store, which may refuse its columns or its rules.
+    pub(super) async fn new(intake: Arc<Intake>) -> Result<Self> {
+        let mut writer = Self {
+            intake,
+            waiting: VecDeque::new(),
+            known: Arc::default(),
+            offsets: 0..0,
+            merging: None,
+        };
+        writer.claim_offsets().await?;
+        Ok(writer)
+    }
+
+    async fn claim_offsets(&mut self) -> Result<()> {
+        let store = &self.intake.recipe.store;
+        while self.offsets.end - self.offsets.start < BLOCK / 2 {
+            // The change's last run is the one that was committed.
+            let first = Arc::new(AtomicI64::new(0));
+            let (recipe, claimed) = (self.intake.recipe.clone(), first.clone());
+            let claim = move |state: &mut State| {
+                recipe.register(state)?;
+                claimed.store(state.http.next_offset, Ordering::Relaxed);
+                Arc::make_mut(&mut state.http).next_offset += BLOCK;
+                Ok(())
+            };
+            if let Commit::Won(state) = store.commit(claim).await? {
+                store.catalog().reset(state.columns());
+                let first = first.load(Ordering::Relaxed);
+                self.offsets = first..first + BLOCK;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn run(mut self, mut batches: mpsc::UnboundedReceiver<Batch>) {
+        let store = self.intake.recipe.store.clone();
+        // A light load must not turn into a file for each request.
+        let pace = Duration::from_millis(if store.folder().is_some() { 50 } else { 250 });
+        let mut next_group = Instant::now();
+        loop {
+            if self.waiting.is_empty() {
+                match timeout(IDLE, batches.recv()).await {
+                    Ok(Some(batch)) => self.waiting.push_back(batch),
+                    Ok(None) => return,
+                    Err(_) => {
+                        // A process that is not ready gets no request that could clear it.
+                        self.intake.note_failure(None);
+                        self.forget_expired().await;
+                    }
+                }
+                sleep_until(next_group).await;
+            }
+            self.waiting.extend(std::iter::from_fn(|| batches.try_recv().ok()));
+            self.waiting.retain(|batch| !batch.reply.is_closed());
+            if self.waiting.is_empty() {
+                continue;
+            }
+            next_group = Instant::now() + pace;
+            let result = self.step().await;
+            self.intake.note_failure(result.as_ref().err());
+            if let Err(error) = result {
+                let problem = Problem::unavailable("store_failed", error);
+                self.waiting.drain(..).for_each(|batch| batch.answer(Err(problem.clone())));
+            }
+        }
+    }
+
+    async fn forget_expired(&mut self) {
+        let (store, now) = (&self.intake.recipe.store, clock::now());
+        if store.state().receipts.values().any(|receipts| receipts.expires <= now) {
+            let forget = |state: &mut State| {
+                keys::forget_expired(state, state.head.time);
+                Ok(())
+            };
+            // It is tried again in a while, and a request would report what is wrong.
+            let _ = store.commit(forget).await;
+            self.known = Arc::default();
+        }
+    }
+
+    /// Answers a group's requests, or puts them back.
+    async fn step(&mut self) -> Result<()> {
+        self.claim_offsets().await?;
+        let intake = self.intake.clone();
+        let store = &intake.recipe.store;
+        if self.waiting.iter().any(|batch| batch.key.is_some()) {
+            self.known = Arc::new(self.known.refreshed(store).await?);
+            self.start_merging();
+        }
+        let mut memory = intake.resources.output.reserve(intake.resources.segment_bytes).await;
+        let Group { members, piece, claim } = self.encode().await?;
+        if members.is_empty() {
+            return Ok(());
+        }
+        memory.shrink_to(piece.memory());
+        let mut counters = Counters::default();
+        piece.append.counters.values().for_each(|part| counters.add(part));
+        intake.tally().columns_capped |=
+            piece.segment.as_ref().is_some_and(|segment| segment.capped);
+        let started = clock::now();
+        let committed = async {
+            let append = piece.upload(store).await?;
+            drop(memory);
+            store.commit(move |state| claim.apply(state).and_then(|()| append.apply(state))).await
+        };
+        match committed.await {
+            Ok(Commit::Won(_)) => {
+                intake.tally().committed.add(&counters);
+                members.into_iter().for_each(|(batch, stored)| batch.answer(Ok(stored)));
+            }
+            Ok(Commit::Stale(reason)) => {
+                tracing::debug!("{}: {reason}; encoding the requests again", store.name());
+                store.catalog().reset(store.state().columns());
+                self.put_back(members);
+            }
+            // Only a key that cannot have expired says whether its batch was stored.
+            Ok(Commit::Unknown) => {
+                let recent = clock::now() < started + intake.config.idempotency_window / 2;
+                let (keyed, others) =
+                    members.into_iter().partition(|(batch, _)| recent && batch.key.is_some());
+                self.put_back(keyed);
+                fail(others, "the commit was overtaken");
+            }
+            Err(error) => {
+                fail(members, &error.to_string());
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    fn put_back(&mut self, members: Vec<(Batch, Stored)>) {
+        members.into_iter().rev().for_each(|(batch, _)| self.waiting.push_front(batch));
+    }
+
+    async fn encode(&mut self) -> Result<Group, Error> {
+        let (intake, known) = (self.intake.clone(), self.known.clone());
+        let (mut waiting, mut next) = (std::mem::take(&mut self.waiting), self.offsets.start);
+        let memory_limit = intake.resources.segment_bytes;
+        let work = self.intake.resources.work(move |tools| {
+            let Intake { recipe, config, .. } = &*intake;
+            let grouper =
+                Grouper { recipe, config, known: &known, next_offset: &mut next, memory_limit };
+            (grouper.encode(&mut waiting, &mut tools.writer), waiting, next)
+        });
+        let group;
+        (group, self.waiting, self.offsets.start) = work.await?;
+        group
+    }
+
+    fn start_merging(&mut self) {
+        if self.merging.as_ref().is_none_or(AbortOnDropHandle::is_finished)
+            && !keys::due(&self.known.state).is_empty()
+        {
+            let (known, store) = (self.known.clone(), self.intake.recipe.store.clone());
+            self.merging = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+                if let Err(error) = known.merge(&store).await {
+                    tracing::warn!("{}: cannot merge idempotency keys: {error}", store.name());
+                }
+            })));
+        }
+    }
+}
+
+fn fail(members: Vec<(Batch, Stored)>, why: &str) {
+    members.into_iter().for_each(|(batch, _)| batch.answer(Err(outcome_unknown(why))));
+}

@@ -1,0 +1,168 @@
+//! The HTTP server of a run: metrics, health checks, the dashboard and log ingestion, with alarms.
+
+mod alarms;
+mod dashboard;
+mod guard;
+mod history;
+mod ingest;
+mod listener;
+mod metrics;
+mod problem;
+mod routes;
+mod snapshot;
+mod words;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use self::alarms::{Alarms, Herald};
+use self::guard::Guard;
+use self::history::History;
+use self::ingest::Ingest;
+use self::snapshot::Snapshot;
+use crate::budget::Budget;
+use crate::{Config, Error, Handle, Result, Until};
+
+/// What serves and watches a run.
+pub(crate) struct Server {
+    shared: Arc<Shared>,
+    listener: Option<TcpListener>,
+    herald: Herald,
+    /// Whether it outlasts the imports.
+    is_endless: bool,
+}
+
+struct Shared {
+    run: Handle,
+    config: Config,
+    guard: Guard,
+    /// By logstore.
+    ingests: BTreeMap<String, Ingest>,
+    watch: watch::Sender<Watch>,
+    recent: dashboard::RecentCache,
+}
+
+/// What watching the run has found.
+#[derive(Clone)]
+struct Watch {
+    history: History,
+    alarms: Alarms,
+}
+
+impl Server {
+    /// What a run needs beyond a valid file, whose `listen` may come from the command line.
+    pub(crate) fn check(config: &Config) -> Result<()> {
+        match config.server.http.keys().next().filter(|_| config.server.listen.is_none()) {
+            None => Ok(()),
+            Some(name) => Err(Error::config(format!(
+                "logstores.{name}.http: nothing listens; add listen = \"127.0.0.1:8080\" at the top of the file, or --listen"
+            ))),
+        }
+    }
+
+    /// `None` if the configuration asks for neither a listener nor a webhook.
+    pub(crate) async fn start(config: &Config, run: &Handle, until: Until) -> Result<Option<Self>> {
+        let (server, stores) = (&config.server, &run.0.stores);
+        if !server.is_wanted() {
+            return Ok(None);
+        }
+        let listener = match server.address()? {
+            None => None,
+            Some(address) => Some(TcpListener::bind(address).await.map_err(|error| {
+                Error::failed(format!(
+                    "cannot listen on {address}: {error}; choose another address"
+                ))
+            })?),
+        };
+        let mut ingests = BTreeMap::new();
+        for (name, http) in &server.http {
+            let memory = Budget::new(config.http_memory().0 as usize / server.http.len());
+            let ingest =
+                Ingest::start(http, stores[name].clone(), run.0.resources.clone(), memory).await;
+            ingests.insert(
+                name.clone(),
+                ingest.map_err(|error| error.about(format_args!("logstores.{name}.http")))?,
+            );
+        }
+        let process = alarms::process_name(server);
+        let mut history = History::default();
+        history.push(Snapshot::take(run, config, &ingests, &Snapshot::default()));
+        let shared = Shared {
+            run: run.clone(),
+            config: config.clone(),
+            guard: Guard::new(server.token.as_ref()),
+            ingests,
+            watch: watch::Sender::new(Watch {
+                history,
+                alarms: alarms::resume(stores, &process).await?,
+            }),
+            recent: dashboard::RecentCache::default(),
+        };
+        let herald = Herald::new(stores, server.alarms.webhook.as_ref(), process)?;
+        let is_endless =
+            !server.http.is_empty() || (config.imports.is_empty() && until == Until::Stopped);
+        Ok(Some(Self { shared: Arc::new(shared), listener, herald, is_endless }))
+    }
+
+    pub(crate) fn address(&self) -> Option<SocketAddr> {
+        self.listener.as_ref()?.local_addr().ok()
+    }
+
+    /// Serves until `imports` ends or, if a store takes logs or there is no import, until stopped.
+    pub(crate) async fn run(self, imports: impl Future<Output = ()>) {
+        self.address().inspect(|address| tracing::info!("listening on http://{address}"));
+        let Self { shared, listener, herald, is_endless } = self;
+        let done = CancellationToken::new();
+        let work = async {
+            imports.await;
+            if is_endless {
+                shared.run.0.stop.cancelled().await;
+            }
+            done.cancel();
+        };
+        let serve = async {
+            if let Some(listener) = listener {
+                listener::serve(
+                    listener,
+                    routes::router(shared.clone()),
+                    &shared.config.server,
+                    done.clone(),
+                )
+                .await;
+            }
+        };
+        let watch = async {
+            while done.run_until_cancelled(sleep(history::STEP)).await.is_some() {
+                shared.observe(&herald);
+            }
+        };
+        tokio::join!(work, serve, watch);
+        // What ended the run may be an alarm.
+        shared.observe(&herald);
+        herald.finish().await;
+    }
+}
+
+impl Shared {
+    fn snapshot(&self) -> Snapshot {
+        let last = self.watch.borrow().history.last();
+        Snapshot::take(&self.run, &self.config, &self.ingests, &last)
+    }
+
+    fn observe(&self, herald: &Herald) {
+        let snapshot = self.snapshot();
+        self.watch.send_modify(|Watch { history, alarms }| {
+            history.push(snapshot);
+            alarms
+                .update(history, &self.config.server.alarms)
+                .iter()
+                .for_each(|change| herald.tell(change));
+        });
+    }
+}

@@ -1,0 +1,111 @@
+//! Which path does what.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, Request, State};
+use axum::http::{HeaderValue, StatusCode, Uri, header};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::{get, post};
+
+use super::metrics::{self, Metrics};
+use super::problem::Problem;
+use super::{Shared, dashboard};
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
+                      img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+pub(super) fn router(shared: Arc<Shared>) -> Router {
+    let asset = |kind: &'static str, text: &'static str| {
+        get(async move || ([(header::CONTENT_TYPE, kind)], text))
+    };
+    Router::new()
+        .route("/", get(page))
+        .route("/dashboard.css", asset("text/css; charset=utf-8", dashboard::STYLE))
+        .route("/dashboard.js", asset("text/javascript; charset=utf-8", dashboard::SCRIPT))
+        .route("/metrics", get(scrape))
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .route("/v1/logstores/{name}/logs", post(ingest))
+        .method_not_allowed_fallback(async || {
+            Problem::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "bad_method",
+                "logs are sent with POST, and the rest is read with GET",
+            )
+        })
+        .fallback(async || {
+            Problem::new(StatusCode::NOT_FOUND, "not_found", "logs go to /v1/logstores/NAME/logs")
+        })
+        .layer(from_fn_with_state(shared.clone(), guard))
+        .with_state(shared)
+}
+
+async fn guard(State(shared): State<Arc<Shared>>, request: Request, next: Next) -> Response {
+    let open = matches!(request.uri().path(), "/healthz" | "/readyz");
+    let mut response = match shared.guard.check(request.method(), request.headers(), open) {
+        Ok(()) => next.run(request).await,
+        Err(problem) => problem.into_response(),
+    };
+    for (name, value) in [
+        ("content-security-policy", POLICY),
+        ("cross-origin-resource-policy", "same-origin"),
+        ("x-content-type-options", "nosniff"),
+        ("cache-control", "no-store"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+async fn page(State(shared): State<Arc<Shared>>, uri: Uri) -> Html<String> {
+    Html(dashboard::page(shared, uri.query() == Some("hour")).await)
+}
+
+async fn scrape(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
+    let metrics = Metrics {
+        snapshot: shared.snapshot(),
+        ringing: shared.watch.borrow().alarms.ringing.keys().cloned().collect(),
+        latencies: shared
+            .ingests
+            .iter()
+            .map(|(name, ingest)| (name.clone(), ingest.latency.clone()))
+            .collect(),
+    };
+    ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics.text())
+}
+
+/// Anyone may ask, so the answer names nothing. Trouble with Kafka must not turn HTTP logs away.
+async fn ready(State(shared): State<Arc<Shared>>) -> Result<&'static str, Problem> {
+    let last = shared.watch.borrow().history.last();
+    let mut needed =
+        last.sources.iter().filter(|source| shared.ingests.is_empty() || source.requests.is_some());
+    if shared.run.0.stop.is_cancelled() {
+        Err(Problem::unavailable("stopping", "the process is stopping"))
+    } else if needed
+        .any(|source| source.outage.is_some() || matches!(source.phase, crate::Phase::Failed(_)))
+    {
+        Err(Problem::unavailable(
+            "outage",
+            "an import has failed, or Kafka or a store is down; see the dashboard",
+        ))
+    } else {
+        Ok("ok\n")
+    }
+}
+
+async fn ingest(
+    State(shared): State<Arc<Shared>>,
+    name: Result<Path<String>, PathRejection>,
+    request: Request,
+) -> Response {
+    match name.ok().and_then(|name| shared.ingests.get(&*name)) {
+        Some(ingest) => ingest.post(request, shared.config.server.timeout).await,
+        None => {
+            let message = "no logstore of that name takes HTTP logs; turn it on with a [logstores.NAME.http] table";
+            Problem::new(StatusCode::NOT_FOUND, "unknown_logstore", message).into_response()
+        }
+    }
+}

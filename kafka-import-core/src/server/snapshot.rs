@@ -1,0 +1,207 @@
+//! The figures of one moment, from which metrics, alarms and the dashboard are all made.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::ingest::Ingest;
+use crate::config::HTTP_IMPORT;
+use crate::logstore::state::{Hold, State};
+use crate::logstore::{Activity, Usage};
+use crate::{
+    Bottleneck, Config, Counters, Cursor, Handle, ImportProgress, Logstore, Phase, ShardId, clock,
+};
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Snapshot {
+    /// Since the run started.
+    pub at: Duration,
+    /// Always the same ones, in the same order.
+    pub sources: Vec<Source>,
+    pub stores: Vec<Store>,
+    pub busy_workers: usize,
+    pub max_workers: usize,
+    pub memory: u64,
+    pub memory_budget: u64,
+}
+
+/// An import, or a store's HTTP endpoint.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Source {
+    pub store: String,
+    pub name: String,
+    /// For an HTTP endpoint, its requests by outcome.
+    pub requests: Option<BTreeMap<&'static str, u64>>,
+    pub phase: Phase,
+    pub read_messages: u64,
+    pub read_bytes: u64,
+    pub committed: Counters,
+    pub partitions: usize,
+    pub lag: u64,
+    pub lag_time: Duration,
+    pub retention_margin: f64,
+    pub bottleneck: Option<Bottleneck>,
+    pub outage: Option<String>,
+    pub columns_capped: bool,
+    pub flush_interval: Duration,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Store {
+    pub name: String,
+    pub bytes: u64,
+    pub segments: usize,
+    pub logs: u64,
+    pub usage: Option<Usage>,
+    pub activity: Activity,
+    pub shard_rate: Option<u64>,
+    pub max_shards: u32,
+    /// The writable ones, in hash order.
+    pub shards: Vec<Shard>,
+    next_cursor: Cursor,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Shard {
+    pub id: ShardId,
+    pub hashes: (u128, u128),
+    /// What all writers have given it since this run started.
+    pub bytes: u64,
+    pub throttled: bool,
+}
+
+impl Snapshot {
+    /// Shards' bytes are counted on from `last`.
+    pub(super) fn take(
+        run: &Handle,
+        config: &Config,
+        ingests: &BTreeMap<String, Ingest>,
+        last: &Self,
+    ) -> Self {
+        let progress = run.progress();
+        let imports = progress.imports.into_iter().map(|import| {
+            let store = config.logstore_of(&import.name);
+            Source::of_import(import, store, &run.0.stores[store])
+        });
+        let endpoints = ingests
+            .iter()
+            .map(|(store, ingest)| Source::of_endpoint(ingest, store, &run.0.stores[store]));
+        let stores = run.0.stores.iter().enumerate();
+        Self {
+            at: progress.elapsed,
+            sources: imports.chain(endpoints).collect(),
+            stores: stores
+                .map(|(index, (name, store))| Store::of(name, store, last.stores.get(index)))
+                .collect(),
+            busy_workers: progress.busy_workers,
+            max_workers: progress.max_workers,
+            memory: progress.memory
+                + ingests.values().map(|ingest| ingest.memory.used() as u64).sum::<u64>(),
+            memory_budget: config.memory.0,
+        }
+    }
+}
+
+impl Source {
+    fn of_import(import: ImportProgress, name: &str, store: &Logstore) -> Self {
+        Self {
+            store: name.into(),
+            name: import.name,
+            requests: None,
+            phase: import.phase,
+            read_messages: import.read_messages,
+            read_bytes: import.read_bytes,
+            committed: import.committed,
+            partitions: import.partitions,
+            lag: import.lag,
+            lag_time: import.lag_time,
+            retention_margin: import.retention_margin,
+            bottleneck: import.bottleneck,
+            outage: import.outage,
+            columns_capped: import.columns_capped,
+            flush_interval: store.state().settings.flush_interval(),
+        }
+    }
+
+    fn of_endpoint(ingest: &Ingest, name: &str, store: &Logstore) -> Self {
+        let (tally, activity) = (ingest.intake.tally().clone(), store.activity());
+        let outage = activity.outage.or(tally.failure);
+        let bottleneck = match activity.hold {
+            _ if outage.is_some() => Some(Bottleneck::Store),
+            _ if ingest.memory.used() == 0 => None,
+            hold => hold.map(|hold| {
+                if hold == Hold::ShardRate { Bottleneck::Shards } else { Bottleneck::Store }
+            }),
+        };
+        Self {
+            store: name.into(),
+            name: HTTP_IMPORT.into(),
+            requests: Some(tally.requests),
+            read_messages: tally.committed.messages,
+            read_bytes: tally.committed.bytes,
+            committed: tally.committed,
+            retention_margin: 1.0,
+            bottleneck,
+            outage,
+            columns_capped: tally.columns_capped,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        matches!(self.phase, Phase::Running)
+    }
+
+    /// Rejects and refused HTTP requests, by reason.
+    pub(super) fn failures(&self) -> BTreeMap<&str, u64> {
+        let mut failures: BTreeMap<&str, u64> = self.requests.clone().unwrap_or_default();
+        failures.retain(|outcome, _| !matches!(*outcome, "stored" | "duplicate"));
+        for (reason, count) in &self.committed.rejected {
+            *failures.entry(reason).or_default() += count;
+        }
+        failures
+    }
+}
+
+impl Store {
+    fn of(name: &str, store: &Logstore, last: Option<&Self>) -> Self {
+        let state = store.state();
+        let mut bytes =
+            bytes_since(&state, last.map_or(state.next_cursor(), |last| last.next_cursor));
+        for shard in last.iter().flat_map(|last| &last.shards) {
+            *bytes.entry(shard.id).or_default() += shard.bytes;
+        }
+        let throttled = state.throttled_shards(clock::now());
+        let shards = state.shards.writable().map(|(id, shard)| Shard {
+            id,
+            hashes: (shard.first, shard.last),
+            bytes: bytes.get(&id).copied().unwrap_or(0),
+            throttled: throttled.contains(&id),
+        });
+        let mut shards: Vec<_> = shards.collect();
+        shards.sort_unstable_by_key(|shard| shard.hashes);
+        Self {
+            name: name.into(),
+            bytes: state.segments.values().map(|segment| segment.size).sum(),
+            segments: state.segments.len(),
+            logs: state.next_cursor() - state.first_cursor(),
+            usage: store.usage(&state),
+            activity: store.activity(),
+            shard_rate: state.settings.shard_rate,
+            max_shards: state.settings.max_shards,
+            shards,
+            next_cursor: state.next_cursor(),
+        }
+    }
+}
+
+/// What each shard has taken from `cursor` on. A segment joined across it counts in proportion.
+fn bytes_since(state: &State, cursor: Cursor) -> BTreeMap<ShardId, u64> {
+    let mut bytes = BTreeMap::new();
+    for segment in state.segments.values().rev().take_while(|segment| segment.end() > cursor) {
+        let share = (segment.end() - cursor.max(segment.first)) as f64 / segment.stats.rows as f64;
+        for (shard, load) in &segment.shards {
+            *bytes.entry(*shard).or_default() += (load.bytes as f64 * share) as u64;
+        }
+    }
+    bytes
+}
