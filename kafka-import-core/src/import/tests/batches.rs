@@ -21,11 +21,11 @@ async fn every_codec_and_framing_gives_the_same_logs() {
         bytes[8..16].reverse();
         bytes
     };
-    let framings: [(_, &dyn Fn(Codec, &[u8]) -> Vec<u8>); 4] = [
-        (Codec::Gzip, &joined),
-        (Codec::Zstd, &joined),
-        (Codec::Lz4, &joined),
-        (Codec::Xerial, &little_endian),
+    let framings = [
+        (Codec::Gzip, joined as fn(Codec, &[u8]) -> Vec<u8>),
+        (Codec::Zstd, joined),
+        (Codec::Lz4, joined),
+        (Codec::Xerial, little_endian),
     ];
     for ((codec, frame), base) in framings.into_iter().zip((80..).step_by(10)) {
         let bytes = batch.clone().codec(codec).encode_with(base, 0, |plain| frame(codec, plain));
@@ -77,13 +77,14 @@ async fn a_last_batch_cut_at_any_byte_is_fetched_again() {
 
 #[tokio::test(start_paused = true)]
 async fn a_batch_that_cannot_be_read_is_a_reject_and_later_ones_are_imported() {
-    let spoil: [(&str, &dyn Fn(&mut [u8])); 5] = [
-        ("corrupt", &|batch| batch[70] ^= 1),
+    type Spoil = fn(&mut [u8]);
+    let spoil: [(&str, Spoil); 5] = [
+        ("corrupt", |batch| batch[70] ^= 1),
         // The top byte of its last offset.
-        ("corrupt", &|batch| batch[23] = 0x70),
-        ("unknown_compression", &|batch| set_codec(batch, 5)),
-        ("unknown_compression", &|batch| set_codec(batch, 6)),
-        ("unknown_compression", &|batch| set_codec(batch, 7)),
+        ("corrupt", |batch| batch[23] = 0x70),
+        ("unknown_compression", |batch| set_codec(batch, 5)),
+        ("unknown_compression", |batch| set_codec(batch, 6)),
+        ("unknown_compression", |batch| set_codec(batch, 7)),
     ];
     for (reason, spoil) in spoil {
         let mut rig = Rig::new(1);
@@ -149,7 +150,10 @@ async fn only_committed_records_are_imported_from_any_start() {
     for start in 0..16 {
         let mut rig = Rig::new(1);
         for (batch, kept) in &log {
-            if *kept { rig.append(0, batch) } else { drop(rig.broker.append(APP, 0, batch)) }
+            let base = rig.broker.append(APP, 0, batch).start;
+            if *kept {
+                rig.expect(partition(0), base, batch);
+            }
         }
         rig.broker.on_response(|_, response| {
             let Response::Fetch(fetch) = response else { return };

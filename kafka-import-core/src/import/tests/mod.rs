@@ -5,4 +5,5 @@ mod clusters;
 mod history;
 mod rates;
 mod rig;
+mod simulation;
 mod stores;

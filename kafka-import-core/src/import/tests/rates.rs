@@ -32,6 +32,7 @@ fn backlog(routing: Routing, rate: u64, bytes: u64, keys: u64) -> Rig {
 
 /// Without a group coordinator, every writer reads every partition and races the others.
 async fn writers(rig: &Rig, count: usize) -> Vec<Importer> {
+    leave_real_time().await;
     let mut importers = Vec::new();
     for _ in 0..count {
         let files = rig.files.peer();

@@ -65,6 +65,11 @@ pub(super) async fn start(
     Importer::start_on(config.clone(), until, sources, stores, Instant::now()).await
 }
 
+/// Moves far ahead of the real clock, so that a busy machine cannot move the time of day.
+pub(super) async fn leave_real_time() {
+    sleep(Duration::from_hours(24)).await;
+}
+
 pub(super) async fn finish(importer: Importer) -> Result<Progress> {
     timeout(PATIENCE, importer.wait()).await.expect("the run ends")
 }

@@ -1,0 +1,149 @@
+//! A cluster that remembers all it was ever sent, so that a store can be checked against it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use crate::import::tests::rig::{APP, age};
+use crate::replay::testing::{Action, Batch, Broker, Codec, Record};
+use crate::{Offset, Partition};
+
+pub(super) const NODES: i32 = 2;
+/// No message is larger.
+pub(super) const MESSAGE: u64 = 200;
+
+/// One line of a message. Its text holds its place in [`Kafka::lines`].
+#[derive(Debug)]
+pub(super) struct Line {
+    pub partition: Partition,
+    pub offset: Offset,
+    pub item: u32,
+    pub text: String,
+    pub aborted: bool,
+}
+
+/// What a partition holds now, or held until retention took it.
+#[derive(Default)]
+pub(super) struct Log {
+    pub start: Offset,
+    /// The offsets and lines of each batch or transaction.
+    pub batches: Vec<(Range<Offset>, Range<usize>)>,
+}
+
+pub(super) struct Kafka {
+    pub broker: Broker,
+    pub lines: Vec<Line>,
+    pub logs: BTreeMap<Partition, Log>,
+    /// The furthest that retention has ever reached in each partition.
+    pub expired: BTreeMap<Partition, Offset>,
+    rng: Rng,
+}
+
+impl Kafka {
+    pub(super) fn new(mut rng: Rng, topic_ids: bool) -> Self {
+        let (broker, partitions) = (Broker::with_nodes(NODES), rng.usize(1..4));
+        if !topic_ids {
+            age(&broker);
+        }
+        let (logs, expired) = Default::default();
+        let mut kafka = Self { broker, lines: Vec::new(), logs, expired, rng };
+        kafka.grow(APP, partitions);
+        kafka
+    }
+
+    /// Adds partitions to a topic, which is created if need be.
+    pub(super) fn grow(&mut self, topic: &str, more: usize) {
+        let count = self.logs.keys().filter(|it| *it.topic == *topic).count() + more;
+        self.broker.create_topic(topic, count);
+        for index in 0..count as i32 {
+            self.logs.entry(Partition { topic: topic.into(), index }).or_default();
+        }
+    }
+
+    pub(super) fn delete_topic(&mut self) {
+        self.broker.delete_topic(APP);
+        self.logs.retain(|partition, _| *partition.topic != *APP);
+    }
+
+    pub(super) fn any_partition(&mut self) -> Option<Partition> {
+        self.rng.choice(self.logs.keys()).cloned()
+    }
+
+    /// Appends a few messages, sometimes as a transaction.
+    pub(super) fn produce(&mut self, partition: &Partition, may_abort: bool) {
+        let (log, rng) = (self.logs.get_mut(partition).unwrap(), &mut self.rng);
+        let (base, first) = (log.batches.last().map_or(0, |(it, _)| it.end), self.lines.len());
+        let transaction = rng.u8(..4) == 0;
+        let aborted = transaction && may_abort && rng.bool();
+        let mut records = Vec::new();
+        // Few lengths, so that a log that is cut and regrown often meets the same offsets again.
+        for offset in base..base + 3 * rng.i64(1..=2) {
+            let (id, mut value) = (self.lines.len(), Vec::new());
+            // Writers race to give each new key its spelling.
+            let key = format!("{}{}", rng.choice(["key", "KEY"]).unwrap(), id / 64);
+            let object = |id| format!(r#"{{"id":{id},"{key}":"some text to give it a size"}}"#);
+            let texts = match rng.u8(..40) {
+                0 => vec![format!(r#"{{"id":{id},"#)],
+                1..4 => vec![object(id), object(id + 1)],
+                _ => vec![object(id)],
+            };
+            for (text, item) in texts.into_iter().zip(0..) {
+                value.push(text.clone());
+                self.lines.push(Line { partition: partition.clone(), offset, item, text, aborted });
+            }
+            records.push(Record::new(value.join("\n")).key(format!("{partition}-{}", rng.u8(..8))));
+        }
+        let batch = Batch::new(records).codec(rng.choice([Codec::None, Codec::Snappy]).unwrap());
+        let append =
+            |batch: &Batch| self.broker.append(&partition.topic, partition.index, batch).end;
+        let end = if transaction {
+            append(&batch.transaction(1));
+            append(&if aborted { Batch::abort(1) } else { Batch::commit(1) })
+        } else {
+            append(&batch)
+        };
+        log.batches.push((base..end, first..self.lines.len()));
+    }
+
+    /// Loses the last few batches, as in an unclean election.
+    pub(super) fn truncate(&mut self, partition: &Partition) {
+        let log = self.logs.get_mut(partition).unwrap();
+        let start = log.start;
+        let kept = log.batches.len().saturating_sub(self.rng.usize(1..6));
+        let kept = kept.max(log.batches.partition_point(|(offsets, _)| offsets.start < start));
+        if let Some((offsets, _)) = log.batches.drain(kept..).next() {
+            self.broker.truncate(&partition.topic, partition.index, offsets.start);
+        }
+    }
+
+    /// Deletes nearly all of a log, as retention does. A later topic is spared: what that loses
+    /// before it is found precedes its start, and so is no gap.
+    pub(super) fn expire(&mut self, partition: &Partition) {
+        let log = self.logs.get_mut(partition).unwrap();
+        let last = log.batches.iter().nth_back(self.rng.usize(..3));
+        if let Some((offsets, _)) = last.filter(|_| *partition.topic == *APP) {
+            log.start = log.start.max(offsets.end);
+            self.broker.set_log_start(APP, partition.index, log.start);
+            let furthest = self.expired.entry(partition.clone()).or_default();
+            *furthest = log.start.max(*furthest);
+        }
+    }
+
+    pub(super) fn restart(&self, node: i32) {
+        self.broker.start_node(node, &format!("node{node}:9092"));
+    }
+
+    /// Makes this share of the requests go wrong.
+    pub(super) fn disturb(&mut self, share: f64) {
+        let mut rng = self.rng.fork();
+        self.broker.on_request(move |_| match (rng.f64() < share).then(|| rng.u8(..16)) {
+            None => Action::Serve,
+            Some(0) => Action::Silence,
+            Some(1) => Action::Halfway,
+            Some(2..8) => Action::Close,
+            Some(_) => Action::Delay(Duration::from_millis(rng.u64(..3000))),
+        });
+    }
+}
