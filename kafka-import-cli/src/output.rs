@@ -1,7 +1,9 @@
 //! Results on stdout: tables and JSON, and numbers as people read them.
 
 use std::fmt::Display;
+use std::fs::File;
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 
 use comfy_table::Table;
 use indicatif::HumanCount;
@@ -11,6 +13,11 @@ use serde::Serialize;
 /// Like `println!`, but a closed pipe is an error and not a panic.
 pub(crate) fn line(text: impl Display) -> io::Result<()> {
     writeln!(io::stdout(), "{text}")
+}
+
+/// For chunks that are whole lines already, which the standard stream's line buffer would only copy.
+pub(crate) fn unbuffered() -> io::Result<File> {
+    io::stdout().as_fd().try_clone_to_owned().map(File::from)
 }
 
 pub(crate) fn json(value: &impl Serialize) -> io::Result<()> {
@@ -35,7 +42,7 @@ pub(crate) fn table<R: IntoIterator<Item = String>>(
     line(table.trim_fmt())
 }
 
-fn visible(text: &str) -> String {
+pub(crate) fn visible(text: &str) -> String {
     text.chars()
         .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() })
         .collect()

@@ -17,6 +17,10 @@ mod units;
 pub use config::{AlarmConfig, HttpConfig, ServerConfig};
 pub use config::{Config, ImportConfig, Isolation, OnGap, Routing, Start};
 pub use error::{Error, ErrorKind, Result};
+pub use import::tools::{
+    Backlog, Checked, Compared, Groups, ImportCheck, LineParser, ParsedLines, Preview, Reconciled,
+    Retried, StoreCheck, capture_import, check, reconcile, retry_rejects,
+};
 pub use import::{
     Bottleneck, Handle, ImportProgress, Importer, Phase, Progress, Reset, ResetTo, Until,
 };
@@ -24,6 +28,7 @@ pub use kafka::{
     ConnectionConfig, Group, GroupMember, GroupOffset, GroupSummary, SaslConfig, SaslMechanism,
     TlsConfig,
 };
+pub use logstore::TableColumn;
 pub use logstore::{Content, FieldMatch, Lines, Log, Output, Query, parse_time};
 pub use logstore::{
     Counters, Event, EventKind, ImportStatus, Logstore, LogstoreConfig, PositionStatus,

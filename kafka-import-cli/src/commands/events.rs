@@ -5,6 +5,7 @@ use crate::{Outcome, output};
 
 /// List what has happened to a store: gaps, splits, resets, alarms and more
 #[derive(Args)]
+#[command(after_help = "Example:\n  kimport events ./logs/app")]
 pub(crate) struct Events {
     #[command(flatten)]
     store: Store,

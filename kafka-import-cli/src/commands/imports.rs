@@ -1,13 +1,17 @@
+use std::path::PathBuf;
+
 use clap::Subcommand;
+use kafka_import_core::{Config, ImportConfig, Logstore};
 
 use super::Store;
-use crate::Outcome;
 use crate::output::{self, number};
+use crate::{Failure, Outcome};
 
 /// List, rename or retire a store's imports; their logs and positions stay
 #[derive(Subcommand)]
 pub(crate) enum Imports {
     /// List the imports that have written to a store
+    #[command(after_help = "Example:\n  kimport imports list ./logs/app")]
     List {
         #[command(flatten)]
         store: Store,
@@ -16,25 +20,42 @@ pub(crate) enum Imports {
         json: bool,
     },
     /// Give an import's positions to a new name; then rename it in the configuration
+    #[command(
+        after_help = "Example:\n  kimport imports rename ./logs/app web site --config kimport.toml"
+    )]
     Rename {
         #[command(flatten)]
         store: Store,
+        /// Its name so far
         from: String,
+        /// Its new name
         to: String,
+        /// Connect as this configuration file says, and delete the import's Kafka group
+        #[arg(long, short, value_name = "FILE")]
+        config: Option<PathBuf>,
     },
     /// Mark an import as no longer run
+    #[command(
+        after_help = "Example:\n  kimport imports retire ./logs/app web --config kimport.toml"
+    )]
     Retire {
         #[command(flatten)]
         store: Store,
+        /// The import
         name: String,
         /// Take it back into use
         #[arg(long)]
         undo: bool,
+        /// Connect as this configuration file says, and delete the import's Kafka group
+        #[arg(long, short, value_name = "FILE", conflicts_with = "undo")]
+        config: Option<PathBuf>,
     },
     /// Let a configuration that lacks the import's remove or mask rules commit again
+    #[command(after_help = "Example:\n  kimport imports lift-rules ./logs/app web")]
     LiftRules {
         #[command(flatten)]
         store: Store,
+        /// The import
         name: String,
     },
 }
@@ -59,13 +80,19 @@ impl Imports {
                     rows,
                 )?;
             }
-            Self::Rename { store, from, to } => {
-                store.open().await?.rename_import(&from, &to).await?;
+            Self::Rename { store, from, to, config } => {
+                let (store, config) = open(&store, config).await?;
+                store.rename_import(&from, &to).await?;
                 tracing::info!("{from} is now {to}; name it so in the configuration");
+                leave_group(&store, &from, config).await?;
             }
-            Self::Retire { store, name, undo } => {
-                store.open().await?.retire_import(&name, !undo).await?;
+            Self::Retire { store, name, undo, config } => {
+                let (store, config) = open(&store, config).await?;
+                store.retire_import(&name, !undo).await?;
                 tracing::info!("{name} is {}", if undo { "back in use" } else { "retired" });
+                if !undo {
+                    leave_group(&store, &name, config).await?;
+                }
             }
             Self::LiftRules { store, name } => {
                 store.open().await?.lift_rules(&name).await?;
@@ -74,4 +101,31 @@ impl Imports {
         }
         Ok(())
     }
+}
+
+async fn open(store: &Store, config: Option<PathBuf>) -> Outcome<(Logstore, Option<Config>)> {
+    let Some(path) = config else { return Ok((store.open().await?, None)) };
+    let config = Config::load(path)?;
+    let store = Logstore::open_with(&config.logstores[config.logstore_at(&store.store)?]).await?;
+    Ok((store, Some(config)))
+}
+
+/// A dead import's group shows a growing lag until it is deleted.
+async fn leave_group(store: &Logstore, import: &str, config: Option<Config>) -> Outcome {
+    let settings = config.as_ref().and_then(|config| config.imports.get(import));
+    let group = store.group_of(import, settings.unwrap_or(&ImportConfig::default()));
+    let remedy = format!("kimport groups delete {group} --config FILE");
+    let Some(config) = config else {
+        tracing::info!("If it had a Kafka group, take that out of lag reports with: {remedy}");
+        return Ok(());
+    };
+    match store.delete_dead_group(import, &config).await {
+        Ok(Some(group)) => tracing::info!("its Kafka group {group} is deleted"),
+        Ok(None) => {}
+        Err(error) => {
+            tracing::error!("its Kafka group is not deleted: {error}; then run `{remedy}`");
+            return Err(Failure::Exit(1));
+        }
+    }
+    Ok(())
 }

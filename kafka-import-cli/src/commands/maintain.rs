@@ -1,22 +1,25 @@
-use std::path::PathBuf;
-
 use clap::Args;
-use kafka_import_core::{Config, Logstore, LogstoreConfig, Retention, Size};
+use kafka_import_core::{Logstore, LogstoreConfig, Retention, Size};
 
+use super::Stores;
 use crate::Outcome;
 use crate::output::{self, counted};
 
-/// Join small files, apply retention, clean up and write a checkpoint, once
+/// Join small files, apply retention, delete what is no longer needed, and write a checkpoint
 #[derive(Args)]
+#[command(after_help = "\
+Examples:
+  kimport maintain ./logs/app
+  kimport maintain --config kimport.toml
+  kimport maintain ./logs/app --retention 7d
+
+`kimport run` does the same in the background. Any number of both may work on a store at once.
+With --config, the configuration's settings are stored first; without it, the stored ones hold.")]
 pub(crate) struct Maintain {
-    /// The logstore, whose stored settings hold: a path, or an s3://, gs:// or az:// URL
-    #[arg(required_unless_present = "config")]
-    store: Option<String>,
-    /// Instead, every logstore of this configuration file, with its settings
-    #[arg(long, short, value_name = "FILE", conflicts_with = "store")]
-    config: Option<PathBuf>,
-    /// First set the retention, such as 30d or forever, even to one that was lengthened since
-    #[arg(long, conflicts_with = "config")]
+    #[command(flatten)]
+    stores: Stores,
+    /// First set the store's retention, such as 7d or forever; older logs are removed at once
+    #[arg(long, value_name = "DURATION", conflicts_with = "config")]
     retention: Option<Retention>,
     /// Print a JSON object for each store
     #[arg(long)]
@@ -25,34 +28,37 @@ pub(crate) struct Maintain {
 
 impl Maintain {
     pub(super) async fn run(self) -> Outcome {
-        if let Some(url) = &self.store {
-            self.maintain(Logstore::open(url).await?, None).await?;
-        }
-        if let Some(path) = &self.config {
-            for config in Config::load(path)?.logstores.values() {
-                self.maintain(Logstore::open_with(config).await?, Some(config)).await?;
-            }
+        let Some((config, names)) = self.stores.configured()? else {
+            return self.maintain(self.stores.open().await?, None).await;
+        };
+        for name in names {
+            let settings = &config.logstores[&name];
+            self.maintain(Logstore::open_with(settings).await?, Some(settings)).await?;
         }
         Ok(())
     }
 
-    async fn maintain(&self, store: Logstore, config: Option<&LogstoreConfig>) -> Outcome {
+    async fn maintain(&self, store: Logstore, settings: Option<&LogstoreConfig>) -> Outcome {
         if let Some(retention) = self.retention {
             store.set_retention(retention).await?;
         }
-        let done = store.maintain(config).await?;
+        let done = store.maintain(settings).await?;
         if self.json {
-            return Ok(output::json_line(&done)?);
+            let mut object = serde_json::json!(done);
+            object["store"] = store.name().into();
+            return Ok(output::json_line(&object)?);
         }
         Ok(output::line(format_args!(
-            "{}: joined {} into {}, expired {}, deleted {} ({}), checkpoint at version {}",
+            "{}: joined {} into {}; expired {} and {}; deleted {} ({}) and {}; checkpoint at version {}",
             store.name(),
             counted(done.segments_joined as u64, "segment"),
             done.segments_written,
             counted(done.logs_expired, "log"),
-            counted((done.files_deleted + done.log_files_deleted) as u64, "file"),
+            counted(done.reject_files_expired as u64, "reject file"),
+            counted(done.files_deleted as u64, "file"),
             Size(done.bytes_deleted),
-            done.checkpoint
+            counted(done.log_files_deleted as u64, "old commit file"),
+            done.checkpoint,
         ))?)
     }
 }

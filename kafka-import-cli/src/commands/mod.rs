@@ -1,18 +1,27 @@
 //! One module for each command.
 
+mod capture;
+mod check;
 mod events;
+mod groups;
 mod imports;
 mod maintain;
+mod parse;
 mod positions;
 mod read;
+mod readers;
+mod rejects;
 mod run;
+mod schema;
 mod shards;
 mod status;
+mod targets;
 mod verify;
 
 use clap::{Args, CommandFactory, Subcommand};
 use kafka_import_core::{Config, Logstore};
 
+use self::targets::{Cluster, Stores};
 use crate::{Cli, Outcome};
 
 #[derive(Subcommand)]
@@ -20,7 +29,11 @@ pub(crate) enum Command {
     Run(run::Run),
     Read(read::Read),
     Status(status::Status),
+    Schema(schema::Schema),
     Events(events::Events),
+    Rejects(rejects::Rejects),
+    Check(check::Check),
+    Parse(parse::Parse),
     #[command(subcommand)]
     Shards(shards::Shards),
     Maintain(maintain::Maintain),
@@ -29,6 +42,11 @@ pub(crate) enum Command {
     Imports(imports::Imports),
     #[command(subcommand)]
     Positions(positions::Positions),
+    #[command(subcommand)]
+    Readers(readers::Readers),
+    #[command(subcommand)]
+    Groups(groups::Groups),
+    Capture(capture::Capture),
     /// Print a script that completes kimport's arguments in a shell
     #[command(
         after_help = "Example:\n  kimport completions bash > ~/.local/share/bash-completion/completions/kimport"
@@ -50,6 +68,13 @@ impl Command {
             Self::Verify(command) => command.run().await,
             Self::Imports(command) => command.run().await,
             Self::Positions(command) => command.run().await,
+            Self::Check(command) => command.run().await,
+            Self::Rejects(command) => command.run().await,
+            Self::Parse(command) => command.run(),
+            Self::Schema(command) => command.run().await,
+            Self::Readers(command) => command.run().await,
+            Self::Groups(command) => command.run().await,
+            Self::Capture(command) => command.run().await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "kimport", &mut script);

@@ -1,6 +1,5 @@
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::AsFd;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
@@ -10,6 +9,7 @@ use kafka_import_core::{Cursor, FieldMatch, Lines, Output, Query, Reader, ShardI
 
 use super::{Store, interruption};
 use crate::Outcome;
+use crate::output::unbuffered;
 
 /// Print logs, one a line
 #[derive(Args)]
@@ -17,7 +17,8 @@ use crate::Outcome;
 Examples:
   kimport read ./logs/app --tail 20 --follow
   kimport read ./logs/app --since 15m --where level=error --fields time,message
-  kimport read ./logs/app --output json --shard 1 --from 120000")]
+  kimport read ./logs/app --output json --shard 1 --from 120000
+  kimport read ./logs/app --reader billing --follow")]
 pub(crate) struct Read {
     #[command(flatten)]
     store: Store,
@@ -70,10 +71,19 @@ struct Filter {
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
-enum Form {
+pub(super) enum Form {
     #[default]
     Raw,
     Json,
+}
+
+impl From<Form> for Output {
+    fn from(form: Form) -> Self {
+        match form {
+            Form::Raw => Self::Raw,
+            Form::Json => Self::Json,
+        }
+    }
 }
 
 impl Read {
@@ -93,13 +103,7 @@ impl Read {
             tail,
             follow,
         };
-        let output = match output {
-            Form::Raw => Output::Raw,
-            Form::Json => Output::Json,
-        };
-        let store = store.open().await?;
-        // Chunks are whole lines already, so the standard stream's line buffer would only copy them.
-        let mut stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        let (store, output, mut stdout) = (store.open().await?, output.into(), unbuffered()?);
         if let Some(name) = reader {
             return print_named(store.line_reader(&name, query, output).await?, stdout).await;
         }

@@ -12,6 +12,7 @@ const SHOWN: usize = 32;
 
 /// Show a store's shards, positions, counters and gaps
 #[derive(Args)]
+#[command(after_help = "Example:\n  kimport status ./logs/app --json")]
 pub(crate) struct Status {
     #[command(flatten)]
     store: Store,
@@ -85,17 +86,9 @@ fn readers(readers: &[ReaderStatus]) -> io::Result<()> {
     if readers.is_empty() {
         return Ok(());
     }
-    let rows = readers.iter().map(|reader| {
-        [
-            reader.name.clone(),
-            reader.cursor.to_string(),
-            number(reader.lag),
-            number(reader.missed),
-            output::time(reader.saved),
-        ]
-    });
     output::line("")?;
-    output::table(&["READER", "CURSOR", "LAG", "MISSED", "MOVED"], rows)
+    super::readers::table(readers.iter().take(SHOWN))?;
+    more(readers.len())
 }
 
 pub(super) fn shards<'a>(shards: impl Iterator<Item = &'a ShardStatus>) -> io::Result<()> {

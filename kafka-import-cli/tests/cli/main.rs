@@ -1,5 +1,10 @@
 //! The `kimport` binary as people use it, on the bundled fixtures.
 
 mod admin;
+mod check;
+mod manual;
+mod parse;
+mod rejects;
 mod run;
+mod store;
 mod support;

@@ -68,7 +68,15 @@ impl Folder {
 
     #[track_caller]
     pub(crate) fn exits(&self, code: i32, args: &str) -> Done {
-        let output = self.command(args).output().unwrap();
+        self.fed(code, args, b"")
+    }
+
+    /// Runs a command with `input` on its stdin.
+    #[track_caller]
+    pub(crate) fn fed(&self, code: i32, args: &str, input: &[u8]) -> Done {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, input).unwrap();
+        let output = self.command(args).stdin(file.reopen().unwrap()).output().unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr]
             .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         assert_eq!(output.status.code(), Some(code), "kimport {args}: {stderr}");

@@ -8,6 +8,7 @@ mod import;
 mod node;
 mod problem;
 mod server;
+mod target;
 #[cfg(test)]
 pub(crate) mod testing;
 #[cfg(test)]

@@ -30,26 +30,7 @@ pub(super) fn partitions(coverage: &Coverage) -> impl Iterator<Item = Partition>
 pub(super) async fn discover(import: &Import) -> Result<Coverage> {
     let store = &import.recipe.store;
     loop {
-        let earlier = store.state();
-        let topics = import.source.topics().await?;
-        let coverage: Coverage =
-            topics.topics.iter().map(|(name, topic)| (name.clone(), topic.partitions)).collect();
-        if partitions(&coverage).nth(MAX_PARTITIONS).is_some() {
-            return Err(Error::config(format!(
-                "its topics have over {MAX_PARTITIONS} partitions; use several imports"
-            )));
-        }
-        let state = store.refresh().await?;
-        let starts = resolve_starts(import, &state, &coverage).await?;
-        let (recipe, replay) = (import.recipe.clone(), import.source.replay.clone());
-        let found = Found {
-            first: !state.imports.contains_key(import.name()),
-            recipe,
-            replay,
-            topics,
-            starts,
-            earlier,
-        };
+        let (coverage, state, found) = survey(import).await?;
         let mut tried = state.clone();
         let events = match found.apply(&mut tried) {
             Ok(())
@@ -69,6 +50,33 @@ pub(super) async fn discover(import: &Import) -> Result<Coverage> {
             return Ok(coverage);
         }
     }
+}
+
+/// What the cluster has, the store's newest state, and the change that would bring the two into line.
+pub(super) async fn survey(import: &Import) -> Result<(Coverage, State, Found)> {
+    let store = &import.recipe.store;
+    let earlier = store.state();
+    let topics = import.source.topics().await?;
+    let coverage: Coverage =
+        topics.topics.iter().map(|(name, topic)| (name.clone(), topic.partitions)).collect();
+    if partitions(&coverage).nth(MAX_PARTITIONS).is_some() {
+        return Err(Error::config(format!(
+            "its topics have over {MAX_PARTITIONS} partitions; use several imports"
+        )));
+    }
+    let state = store.refresh().await?;
+    let starts = resolve_starts(import, &state, &coverage).await?;
+    let (recipe, replay) = (import.recipe.clone(), import.source.replay.clone());
+    let found = Found {
+        first: !state.imports.contains_key(import.name()),
+        from_earliest: import.source.config.start == Start::Earliest,
+        recipe,
+        replay,
+        topics,
+        starts,
+        earlier,
+    };
+    Ok((coverage, state, found))
 }
 
 /// The first offsets of the partitions that need Kafka's word on it. Leaderless ones are left out.
@@ -118,10 +126,11 @@ async fn resolve_starts(
 }
 
 /// What the cluster has, as a change to the store.
-struct Found {
+pub(super) struct Found {
     recipe: Arc<Recipe>,
     replay: Option<String>,
-    topics: Topics,
+    pub topics: Topics,
+    from_earliest: bool,
     starts: BTreeMap<Partition, Offset>,
     /// The store did not know the import when `starts` were resolved.
     first: bool,
@@ -130,7 +139,7 @@ struct Found {
 }
 
 impl Found {
-    fn apply(&self, state: &mut State) -> Result<(), Refusal> {
+    pub(super) fn apply(&self, state: &mut State) -> Result<(), Refusal> {
         let name = self.recipe.import.as_str();
         if self.first == state.imports.contains_key(name) {
             return Err(Refusal::Stale("another process started the import".into()));
@@ -141,6 +150,7 @@ impl Found {
         import.cluster_id = import.cluster_id.or(self.topics.cluster_id.clone());
         if self.first {
             import.replay = self.replay.clone();
+            import.from_earliest = self.from_earliest;
         }
         let twins: Vec<String> = (state.imports.iter())
             .filter(|(other, it)| *other != name && !it.retired)

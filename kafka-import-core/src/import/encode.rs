@@ -79,6 +79,8 @@ struct Output<'a> {
     generation: u32,
     received: Timestamp,
     received_micros: Micros,
+    /// The number that a retried item has in its message.
+    item: Option<u32>,
     prefers_clock: bool,
     counters: Counters,
 }
@@ -104,6 +106,7 @@ impl<'a> Encoder<'a> {
             generation: 0,
             received,
             received_micros: received.as_microsecond(),
+            item: None,
             prefers_clock: recipe.plan.prefers_clock(),
             counters: Counters::default(),
         };
@@ -113,6 +116,14 @@ impl<'a> Encoder<'a> {
             counters: BTreeMap::new(),
             memory_limit,
         }
+    }
+
+    /// Makes the next message keep a reject's item number and time of receipt. Call it before
+    /// [`source`](Self::source).
+    pub(crate) fn retrying(&mut self, reject: &Reject) {
+        let out = &mut self.out;
+        (out.item, out.received) = (reject.item, reject.received);
+        out.received_micros = reject.received.as_microsecond();
     }
 
     /// Says where the following messages come from.
@@ -237,6 +248,16 @@ impl Output<'_> {
         }
     }
 
+    #[inline(never)]
+    fn push_masked<'m>(&mut self, row: Row<'_>, headers: impl Headers<'m>, log: &Parsed<'_>) {
+        let masked = |bytes| self.recipe.plan.masked(bytes);
+        let headers: Vec<_> =
+            headers.map(|(name, value)| (masked(name), value.map(masked))).collect();
+        let key = row.key.map(|key| self.recipe.plan.masked(key));
+        let headers = headers.iter().map(|(name, value)| (&**name, value.as_deref()));
+        self.writer.push(Row { key: key.as_deref(), ..row }, headers, log);
+    }
+
     fn reject(&mut self, reject: Reject) {
         *self.counters.rejected.entry(reject.reason.clone()).or_default() += reject.records;
         self.rejects.push(&reject);
@@ -263,9 +284,14 @@ impl<'m, H: Headers<'m>> Sink for Message<'_, '_, 'm, H> {
         };
         let time =
             log.time.or(input.time.filter(|_| !out.prefers_clock)).unwrap_or(out.received_micros);
+        let item = out.item.unwrap_or(item);
         let row =
             Row { shard, offset: input.offset, item, time, kafka_time: input.time, key: input.key };
-        out.writer.push(row, input.headers.clone(), log);
+        if out.recipe.privacy.is_empty() {
+            out.writer.push(row, input.headers.clone(), log);
+        } else {
+            out.push_masked(row, input.headers.clone(), log);
+        }
         out.counters.logs += 1;
     }
 
@@ -282,10 +308,11 @@ impl<'m, H: Headers<'m>> Sink for Message<'_, '_, 'm, H> {
         let mut reject =
             Reject { item, ..self.out.bare_reject(input.offset, size, reason, detail) };
         if bytes.is_some() || input.value.is_none() {
+            let masked = |bytes| self.out.recipe.plan.masked(bytes).into_owned();
             let headers = input.headers.clone();
             reject.headers =
-                headers.map(|(name, value)| (name.to_vec(), value.map(<[u8]>::to_vec))).collect();
-            reject.key = input.key.map(<[u8]>::to_vec);
+                headers.map(|(name, value)| (masked(name), value.map(masked))).collect();
+            reject.key = input.key.map(masked);
             reject.kafka_time = input.time.and_then(|time| Timestamp::from_microsecond(time).ok());
             (reject.bytes, reject.withheld) = (bytes.map(<[u8]>::to_vec), false);
         }
@@ -315,18 +342,20 @@ impl Piece {
             append.segment = Some(Upload { path, size, hash, stats, shards, columns });
         }
         if let Some(file) = rejects {
-            let mut hash = xxhash_rust::xxh3::Xxh3::new();
-            file.iter().for_each(|chunk| hash.update(chunk));
-            let (size, hash) = (file.content_length() as u64, hash.digest());
-            let path = store.upload(Area::Rejects, file).await?;
-            append.rejects = Some(RejectFile {
-                path,
-                size,
-                hash,
-                import: append.import.clone(),
-                time: clock::now(),
-            });
+            append.rejects = Some(upload_rejects(store, &append.import, file).await?);
         }
         Ok(append)
     }
+}
+
+pub(super) async fn upload_rejects(
+    store: &Logstore,
+    import: &str,
+    file: PutPayload,
+) -> Result<RejectFile> {
+    let mut hash = xxhash_rust::xxh3::Xxh3::new();
+    file.iter().for_each(|chunk| hash.update(chunk));
+    let (size, hash) = (file.content_length() as u64, hash.digest());
+    let path = store.upload(Area::Rejects, file).await?;
+    Ok(RejectFile { path, size, hash, import: import.into(), time: clock::now() })
 }

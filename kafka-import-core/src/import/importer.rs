@@ -12,10 +12,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::discovery::discover;
 use super::driver;
-use super::encode::Recipe;
-use super::progress::{Monitor, Phase, Progress};
+use super::progress::{Phase, Progress};
 use super::resources::Resources;
 use super::source::{Import, Source};
+use super::tools::keep_verifying;
 
 use crate::server::Server;
 use crate::{Config, Error, Logstore, Result, Size};
@@ -84,21 +84,11 @@ impl Importer {
             .await?;
         let resources = Arc::new(Resources::new(Size(config.memory.0 - config.http_memory().0)));
         let mut imports = Vec::new();
-        for ((name, import), source) in config.imports.iter().zip(sources) {
-            let plan = import.plan()?;
-            let recipe = Arc::new(Recipe::new(
-                name,
-                plan,
-                import.routing,
-                stores[config.logstore_of(name)].clone(),
-            ));
-            imports.push(Arc::new(Import {
-                source,
-                recipe,
-                resources: resources.clone(),
-                monitor: Monitor::default(),
-            }));
+        for (name, source) in config.imports.keys().zip(sources) {
+            let store = stores[config.logstore_of(name)].clone();
+            imports.push(Arc::new(Import::new(name, source, store, resources.clone())?));
         }
+        let began = crate::clock::now();
         let coverages = try_join_all(imports.iter().map(async |import| {
             discover(import)
                 .await
@@ -123,6 +113,15 @@ impl Importer {
                 .stores
                 .iter()
                 .map(|(name, store)| store.tend(&config.logstores[name], run.stop.clone()));
+            let verifying = run.stores.iter().filter_map(|(name, store)| {
+                let every = config.logstores[name].verify_every?;
+                Some(run.stop.run_until_cancelled(keep_verifying(
+                    store,
+                    &run.imports,
+                    every,
+                    began,
+                )))
+            });
             let importing = async {
                 match server {
                     Some(server) => server.run(running.map(drop)).boxed().await,
@@ -133,7 +132,7 @@ impl Importer {
                 }
                 run.stop.cancel();
             };
-            tokio::join!(importing, join_all(tending));
+            tokio::join!(importing, join_all(tending), join_all(verifying));
         });
         Ok(Self { handle, address, task: AbortOnDropHandle::new(task) })
     }

@@ -18,6 +18,7 @@ mod session;
 mod source;
 #[cfg(test)]
 mod tests;
+pub(crate) mod tools;
 
 pub use self::importer::{Handle, Importer, Until};
 pub use self::progress::{Bottleneck, ImportProgress, Phase, Progress};

@@ -8,7 +8,7 @@ use super::resources::Resources;
 use crate::config::{ImportConfig, Isolation, TopicFilter};
 use crate::error::suggestion;
 use crate::kafka::{At, Client, Consumer, ConsumerOptions, Topics};
-use crate::{Error, Result, replay};
+use crate::{Error, Logstore, Result, replay};
 
 /// A connection to the cluster or the replayed folder that an import names.
 pub(crate) struct Source {
@@ -99,6 +99,16 @@ pub(crate) struct Import {
 }
 
 impl Import {
+    pub(super) fn new(
+        name: &str,
+        source: Source,
+        store: Logstore,
+        resources: Arc<Resources>,
+    ) -> Result<Self> {
+        let recipe = Recipe::new(name, source.config.plan()?, source.config.routing, store);
+        Ok(Self { source, recipe: Arc::new(recipe), resources, monitor: Monitor::default() })
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.recipe.import
     }

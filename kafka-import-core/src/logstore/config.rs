@@ -47,6 +47,9 @@ pub struct LogstoreConfig {
     /// The program, and its arguments, that grows the volume to `KIMPORT_NEW_CAPACITY` bytes.
     #[serde(deserialize_with = "command")]
     pub expand_command: Vec<String>,
+    /// How often a run verifies the store, and compares what it has imported with Kafka.
+    #[serde(deserialize_with = "some_duration")]
+    pub verify_every: Option<Duration>,
     /// Endpoint, credentials and encryption of a cloud store, over those in the environment.
     #[serde(deserialize_with = "options")]
     pub options: BTreeMap<String, Secret>,
@@ -81,6 +84,7 @@ impl Default for LogstoreConfig {
             max_capacity: None,
             expand_step: None,
             expand_command: Vec::new(),
+            verify_every: None,
             options: BTreeMap::new(),
         }
     }
@@ -140,6 +144,10 @@ impl LogstoreConfig {
         self.retention.check().map_err(|error| error.about("retention"))?;
         if !(Duration::from_secs(1)..=Duration::from_hours(30 * 24)).contains(&self.grace) {
             return wrong("grace", "must be from \"1s\" to \"30d\"".into());
+        }
+        let allowed = Duration::from_secs(1)..=Duration::from_hours(365 * 24);
+        if self.verify_every.is_some_and(|every| !allowed.contains(&every)) {
+            return wrong("verify_every", "must be from \"1s\" to \"365d\"".into());
         }
         self.check_watermark(location.folder().is_some())
     }

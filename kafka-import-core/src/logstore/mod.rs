@@ -2,14 +2,17 @@
 
 pub(crate) mod segment;
 
+mod columns;
 mod committer;
 mod config;
 mod delta;
 mod disk;
 mod imports;
+mod inspect;
 mod location;
 mod read;
 mod reader;
+mod reject_json;
 mod rejects;
 mod route;
 pub(crate) mod state;
@@ -22,8 +25,10 @@ mod tests;
 mod upkeep;
 mod verify;
 
+pub use self::columns::TableColumn;
 pub(crate) use self::committer::{Commit, Lane};
 pub use self::config::{LogstoreConfig, Watermark};
+pub(crate) use self::location::Location;
 pub(crate) use self::read::render_parsed;
 pub use self::read::{Content, FieldMatch, Lines, Log, Output, Query, parse_time};
 pub use self::reader::Reader;

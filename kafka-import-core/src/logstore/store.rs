@@ -175,7 +175,7 @@ impl Logstore {
         Self::new("test store".into(), Log { objects, folder: None })
     }
 
-    fn new(name: String, log: Log) -> Self {
+    pub(super) fn new(name: String, log: Log) -> Self {
         let shared = Shared {
             name,
             log,
@@ -192,8 +192,8 @@ impl Logstore {
         Self { shared: Arc::new(shared), committer: Arc::default() }
     }
 
-    /// Creates the store if it is not there, and stores the settings that its writers share.
-    pub(crate) async fn prepare(&self, config: &LogstoreConfig) -> Result<()> {
+    /// Refuses to take a store that has lost its log for an empty one.
+    pub(super) async fn check_log_exists(&self) -> Result<()> {
         if self.refresh().await?.commits == 0 {
             let data = self.objects().list(Some(&"data".into())).next().await.transpose()?;
             // Another process may have created it and uploaded since the first look.
@@ -202,6 +202,12 @@ impl Logstore {
                 return Err(Error::damaged(problem).about(self.name()));
             }
         }
+        Ok(())
+    }
+
+    /// Creates the store if it is not there, and stores the settings that its writers share.
+    pub(crate) async fn prepare(&self, config: &LogstoreConfig) -> Result<()> {
+        self.check_log_exists().await?;
         let default_flush = Duration::from_secs(if self.folder().is_some() { 1 } else { 5 });
         let (wanted, config) = (config.retention, config.clone());
         let prepare = move |state: &mut State| {

@@ -28,6 +28,9 @@ pub use suggest::Suggestions;
 
 use crate::model::Parsed;
 
+/// Ends the detail of a reject that holds a log after its rules, and not the message's own bytes.
+pub(crate) const AFTER_RULES: &str = "; kept as JSON, after the rules";
+
 /// Receives what a message turns into.
 pub(crate) trait Sink {
     /// `size` is what the log counts for in the shard rate, and `route` the key field's value.

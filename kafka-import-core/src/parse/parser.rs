@@ -8,7 +8,7 @@ use super::json::scan::peek;
 use super::object::{Object, Value, slot};
 use super::rules::{self, Editor, Verdict};
 use super::shapes::Shapes;
-use super::{Counts, OnError, Plan, Sink, Unparsable, path};
+use super::{AFTER_RULES, Counts, OnError, Plan, Sink, Unparsable, path};
 use crate::Size;
 use crate::model::{Body, Kind, Parsed, Text, Typed};
 
@@ -260,7 +260,8 @@ impl<S: Sink> Run<'_, S> {
         } else {
             self.original(message, item)
         };
-        let detail = format!("no value for the required column \"{column}\"");
+        let form = if self.plan.is_private() { AFTER_RULES } else { "" };
+        let detail = format!("no value for the required column \"{column}\"{form}");
         self.sink.reject(item.number, item.size, "missing_required", &detail, Some(&bytes));
     }
 

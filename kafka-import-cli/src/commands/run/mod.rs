@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::pin::pin;
 
 use clap::Args;
-use kafka_import_core::{Config, ImportConfig, Importer, LogstoreConfig, Until};
+use kafka_import_core::{Config, Format, ImportConfig, Importer, LogstoreConfig, Start, Until};
 
 use self::report::Report;
 use super::interruption;
@@ -51,12 +51,30 @@ struct Quick {
     /// The logstore to import into: a path or URL
     #[arg(long, value_name = "STORE", requires = "brokers")]
     to: Option<String>,
+    /// What the messages hold: text (the default), json, logfmt or combined
+    #[arg(long, requires = "brokers", value_parser = format)]
+    format: Option<Format>,
+    /// Where the first run starts: earliest (the default), latest or an RFC 3339 time
+    #[arg(long, requires = "brokers")]
+    start: Option<Start>,
+}
+
+fn format(name: &str) -> Result<Format, &'static str> {
+    match serde_json::from_value(name.to_lowercase().into()) {
+        Ok(Format::Delimited | Format::Regex) => {
+            Err("this format has settings, so it needs --config")
+        }
+        Ok(format) => Ok(format),
+        Err(_) => Err("give text, json, logfmt or combined"),
+    }
 }
 
 impl Quick {
     fn config(self) -> Config {
         let mut import = ImportConfig { topics: self.topic, ..ImportConfig::default() };
         import.connection.brokers = self.brokers;
+        import.parse.format = self.format.unwrap_or_default();
+        import.start = self.start.unwrap_or_default();
         let mut config = Config::default();
         config.logstores.insert("default".into(), LogstoreConfig::new(self.to.unwrap_or_default()));
         config.imports.insert("default".into(), import);

@@ -61,6 +61,8 @@ pub enum EventKind {
     Retired { import: String, retired: bool },
     /// An import no longer has to apply these remove and mask rules.
     RulesLifted { import: String, rules: Vec<String> },
+    /// A scheduled verification found so many problems, of which this is the first.
+    VerifyFailed { problems: u64, first: String },
 }
 
 impl fmt::Display for EventKind {
@@ -104,6 +106,13 @@ impl fmt::Display for EventKind {
                 "reader {reader}: retention removed {} logs before it read them, so it moved from cursor {from} to {to}",
                 to - from
             ),
+            Self::VerifyFailed { problems, first } => {
+                write!(f, "verification failed: {first}")?;
+                match problems.saturating_sub(1) {
+                    0 => Ok(()),
+                    more => write!(f, "; `kimport verify --config FILE` lists {more} more"),
+                }
+            }
             Self::Resumed => f.write_str("there is room again, so imports go on"),
             Self::Gap { import, partition, from, to } => write!(
                 f,

@@ -15,6 +15,8 @@ use crate::{Offset, Partition};
 #[serde(default)]
 pub(crate) struct ImportState {
     pub started: jiff::Timestamp,
+    /// It began with all that Kafka held, so nothing before its first log was skipped on purpose.
+    pub from_earliest: bool,
     pub cluster_id: Option<String>,
     /// Tells one replayed folder from another, as they all have the same cluster id.
     pub replay: Option<String>,

@@ -55,7 +55,7 @@ impl fmt::Display for Problem {
 }
 
 impl Verified {
-    fn report(&mut self, path: &str, detail: impl fmt::Display) {
+    pub(crate) fn report(&mut self, path: &str, detail: impl fmt::Display) {
         if self.problems.len() < NAMED {
             self.problems.push(Problem { path: path.into(), detail: detail.to_string() });
         } else {

@@ -1,0 +1,209 @@
+use std::io::Write;
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use futures::{Stream, TryStreamExt, future};
+use kafka_import_core::{Config, Logstore, Offset, Reject, Size, retry_rejects};
+
+use crate::output::{self, counted, number};
+use crate::{Failure, Outcome};
+
+/// A table is aligned in pages of this many rows, so that any number can be listed.
+const PAGE: usize = 1000;
+
+/// List the messages that were kept aside, print one's bytes, or retry them
+#[derive(Args)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true,
+    after_help = "\
+Examples:
+  kimport rejects ./logs/app
+  kimport rejects ./logs/app --reason unparsable --json
+  kimport rejects ./logs/app --partition 0 --offset 1234 --bytes > message.bin
+  kimport rejects retry --config kimport.toml"
+)]
+pub(crate) struct Rejects {
+    #[command(subcommand)]
+    retry: Option<Retry>,
+    /// The logstore: a path, or an s3://, gs:// or az:// URL
+    #[arg(required = true)]
+    store: Option<String>,
+    /// Print a JSON object for each, with its key, headers and bytes
+    #[arg(long)]
+    json: bool,
+    /// Print exactly the bytes of the one reject that is selected
+    #[arg(long, conflicts_with = "json")]
+    bytes: bool,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Which rejects")]
+struct Filter {
+    /// Only this import's, by the name that it had then
+    #[arg(long, value_name = "NAME")]
+    import: Option<String>,
+    /// Only this topic's
+    #[arg(long)]
+    topic: Option<String>,
+    /// Only this partition's
+    #[arg(long)]
+    partition: Option<i32>,
+    /// Only this generation's
+    #[arg(long)]
+    generation: Option<u32>,
+    /// Only the message or batch with this offset
+    #[arg(long)]
+    offset: Option<Offset>,
+    /// Only this log of a message that held several
+    #[arg(long)]
+    item: Option<u32>,
+    /// Only those with this reason, such as too_large
+    #[arg(long)]
+    reason: Option<String>,
+}
+
+#[derive(Subcommand)]
+enum Retry {
+    /// Import the rejects under the present configuration, each once; what still fails is kept
+    #[command(after_help = "\
+Example:
+  kimport rejects retry --config kimport.toml --import app
+
+It needs no broker, and is safe to interrupt and to run beside imports. A reject that a remove or
+mask rule cannot inspect loses its bytes, as it would if it were read now.")]
+    Retry {
+        /// Only this logstore of the configuration
+        store: Option<String>,
+        /// The configuration file
+        #[arg(long, short, value_name = "FILE")]
+        config: PathBuf,
+        /// Only this import's rejects
+        #[arg(long, value_name = "NAME")]
+        import: Option<String>,
+    },
+}
+
+impl Filter {
+    fn selects(&self, reject: &Reject) -> bool {
+        fn is<T: PartialEq>(wanted: &Option<T>, value: Option<&T>) -> bool {
+            wanted.is_none() || wanted.as_ref() == value
+        }
+        is(&self.import, Some(&reject.import))
+            && is(&self.topic, reject.topic.as_ref())
+            && is(&self.partition, reject.partition.as_ref())
+            && is(&self.generation, Some(&reject.generation))
+            && is(&self.item, reject.item.as_ref())
+            && is(&self.reason, Some(&reject.reason))
+            && self.offset.is_none_or(|it| {
+                it == reject.offset || (reject.offset..reject.end_offset).contains(&it)
+            })
+    }
+}
+
+impl Rejects {
+    pub(super) async fn run(self) -> Outcome {
+        if let Some(Retry::Retry { store, config, import }) = self.retry {
+            return retry(Config::load(config)?, store, import.as_deref()).await;
+        }
+        let store = Logstore::open(&self.store.unwrap_or_default()).await?;
+        let mut rejects = store.rejects().try_filter(|it| future::ready(self.filter.selects(it)));
+        if self.bytes {
+            return print_bytes(rejects).await;
+        }
+        let (mut page, mut count) = (Vec::new(), 0);
+        while let Some(reject) = rejects.try_next().await? {
+            count += 1;
+            if self.json {
+                output::json_line(&reject)?
+            } else {
+                page.push(row(reject))
+            }
+            if page.len() == PAGE {
+                print_page(&mut page)?;
+            }
+        }
+        print_page(&mut page)?;
+        tracing::info!("{}", counted(count, "reject"));
+        Ok(())
+    }
+}
+
+fn row(reject: Reject) -> [String; 7] {
+    let partition =
+        reject.topic.zip(reject.partition).map(|(topic, index)| format!("{topic}/{index}"));
+    let offset = match (reject.item, reject.batch) {
+        (Some(item), _) => format!("{} item {item}", reject.offset),
+        (None, true) => format!("{} to {}", reject.offset, reject.end_offset - 1),
+        (None, false) => reject.offset.to_string(),
+    };
+    let size = format!("{}{}", Size(reject.size), if reject.withheld { " (withheld)" } else { "" });
+    let received = output::time(reject.received);
+    [
+        received,
+        reject.import,
+        partition.unwrap_or("-".into()),
+        offset,
+        reject.reason,
+        size,
+        reject.detail,
+    ]
+}
+
+fn print_page(page: &mut Vec<[String; 7]>) -> std::io::Result<()> {
+    let header = ["RECEIVED", "IMPORT", "PARTITION", "OFFSET", "REASON", "SIZE", "DETAIL"];
+    if page.is_empty() { Ok(()) } else { output::table(&header, page.drain(..)) }
+}
+
+async fn print_bytes(
+    rejects: impl Stream<Item = kafka_import_core::Result<Reject>> + Unpin,
+) -> Outcome {
+    let mut rejects = futures::StreamExt::fuse(rejects);
+    let (problem, code) = match (rejects.try_next().await?, rejects.try_next().await?) {
+        (None, _) => ("no reject matches", 1),
+        (Some(_), Some(_)) => (
+            "several rejects match; choose one with --offset, --partition and the other filters",
+            2,
+        ),
+        (Some(reject), None) if reject.withheld => {
+            ("its bytes were withheld, as a remove or mask rule could not inspect them", 1)
+        }
+        (Some(reject), None) => {
+            return Ok(output::unbuffered()?.write_all(&reject.bytes.unwrap_or_default())?);
+        }
+    };
+    tracing::error!("{problem}");
+    Err(Failure::Exit(code))
+}
+
+async fn retry(config: Config, store: Option<String>, import: Option<&str>) -> Outcome {
+    let names = match (&store, import) {
+        (Some(store), _) => vec![config.logstore_at(store)?],
+        (None, Some(_)) => vec![config.logstore_of(config.import(import)?.0)],
+        (None, None) => config.logstores.keys().map(String::as_str).collect(),
+    };
+    for name in names {
+        let done = retry_rejects(&config, &config.logstores[name].url, import).await?;
+        output::line(format_args!(
+            "{name}: {} gave {}, {} filtered; {} kept",
+            counted(done.imported, "reject"),
+            counted(done.logs, "log"),
+            number(done.filtered),
+            number(done.kept),
+        ))?;
+        if done.erased > 0 {
+            let erased = counted(done.erased, "reject");
+            tracing::warn!(
+                "erased the bytes of {erased}, which a remove or mask rule cannot inspect"
+            );
+        }
+        for import in &done.unknown_imports {
+            tracing::warn!(
+                "the configuration has no import {import} into {name}, so its rejects stay"
+            );
+        }
+    }
+    Ok(())
+}

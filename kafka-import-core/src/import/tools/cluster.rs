@@ -1,0 +1,102 @@
+//! Looks at a cluster's groups, and captures an import's topics.
+
+use std::path::Path;
+
+use crate::import::group;
+use crate::import::source::Source;
+use crate::kafka::Client;
+use crate::{
+    CaptureOptions, Captured, Config, ConnectionConfig, Error, Group, GroupSummary, ImportConfig,
+    Logstore, Result, capture,
+};
+
+/// The consumer groups of a Kafka cluster.
+pub struct Groups(Client);
+
+impl Groups {
+    /// Connects to the cluster, or fails within seconds.
+    pub async fn connect(connection: &ConnectionConfig) -> Result<Self> {
+        connection.check()?;
+        Client::connect(connection, "NAME").await.map(Self)
+    }
+
+    /// Connects to the cluster that an import reads.
+    pub async fn of_import(config: &Config, import: &str) -> Result<Self> {
+        let connection = cluster_of(config, import, "groups")?;
+        Client::connect(connection, import).await.map(Self)
+    }
+
+    /// The groups that this user may see, by name.
+    pub async fn list(&self) -> Result<Vec<GroupSummary>> {
+        self.0.list_groups().await
+    }
+
+    /// A group's members, offsets and lag.
+    pub async fn describe(&self, group: &str) -> Result<Group> {
+        self.0.describe_group(group).await
+    }
+
+    /// Removes a group that has no members, with its offsets. An import's positions are in its
+    /// store, so it loses nothing by this.
+    pub async fn delete(&self, group: &str) -> Result<()> {
+        self.0.delete_group(group).await
+    }
+}
+
+impl Logstore {
+    /// The Kafka group of an import that writes to this store.
+    pub fn group_of(&self, import: &str, config: &ImportConfig) -> String {
+        group::name(import, config, &self.state())
+    }
+
+    /// Deletes the Kafka group of an import that has been retired or renamed, so that it leaves lag
+    /// reports. `config` has the import under its old name or its new one.
+    ///
+    /// Returns the group's name, or `None` if there was no group or an import still uses it.
+    pub async fn delete_dead_group(&self, import: &str, config: &Config) -> Result<Option<String>> {
+        let state = self.refresh().await?;
+        let known_as =
+            if config.imports.contains_key(import) { import } else { state.current_name(import) };
+        let settings = config.import(Some(known_as))?.1;
+        let name = self.group_of(import, settings);
+        let in_use = config.imports.iter().any(|(other, it)| {
+            let other = state.current_name(other);
+            self.group_of(other, it) == name
+                && !state.imports.get(other).is_some_and(|it| it.retired)
+        });
+        if in_use || settings.replay.is_some() {
+            return Ok(None);
+        }
+        let groups = Groups::of_import(config, known_as).await?;
+        if !groups.list().await?.iter().any(|group| group.name == name) {
+            return Ok(None);
+        }
+        groups.delete(&name).await.map(|()| Some(name))
+    }
+}
+
+/// Like [`capture`], for the topics that an import covers and with its way of connecting.
+pub async fn capture_import(
+    config: &Config,
+    import: &str,
+    dir: &Path,
+    options: CaptureOptions,
+) -> Result<Captured> {
+    let connection = cluster_of(config, import, "topics to capture")?;
+    let found = Source::connect(import, &config.imports[import]).await?.topics().await?;
+    let topics: Vec<_> = found.topics.keys().map(ToString::to_string).collect();
+    if topics.is_empty() {
+        return Err(Error::failed(format!("import {import}: no topic matches topic_pattern")));
+    }
+    capture(connection, &topics, dir, options).await
+}
+
+fn cluster_of<'a>(config: &'a Config, import: &str, wanted: &str) -> Result<&'a ConnectionConfig> {
+    let settings = config.import(Some(import))?.1;
+    match settings.replay {
+        None => Ok(&settings.connection),
+        Some(_) => Err(Error::config(format!(
+            "the import \"{import}\" replays a folder, so it has no {wanted}; choose one with brokers"
+        ))),
+    }
+}

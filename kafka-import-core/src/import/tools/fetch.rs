@@ -1,0 +1,111 @@
+//! Fetches given ranges of offsets, for the commands that look at a topic and import nothing.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use crate::import::source::Import;
+use crate::kafka::batch::Span;
+use crate::kafka::{Assignment, Consumer, Event, Move};
+use crate::model::Position;
+use crate::{Error, Offset, Partition, Result};
+
+/// Reads each partition's ranges one after another, and all partitions side by side.
+pub(super) struct Fetcher {
+    consumer: Consumer,
+    /// How long an outage may keep everything from advancing.
+    patience: Duration,
+    wanted: BTreeMap<Partition, VecDeque<Wanted>>,
+    /// The tags of the ranges that were given up, because Kafka's log changed under them.
+    pub abandoned: Vec<u32>,
+}
+
+pub(super) struct Wanted {
+    /// Comes back with each span of the range.
+    pub tag: u32,
+    pub topic_id: Option<Uuid>,
+    pub offsets: Range<Offset>,
+}
+
+impl Fetcher {
+    pub(super) fn new(import: &Import, patience: Duration) -> Self {
+        let consumer = import.source.consumer(&import.resources);
+        Self { consumer, patience, wanted: BTreeMap::new(), abandoned: Vec::new() }
+    }
+
+    /// Queues a range. Whatever part of it Kafka's retention has taken is passed over.
+    pub(super) fn want(&mut self, partition: &Partition, wanted: Wanted) {
+        let queue = self.wanted.entry(partition.clone()).or_default();
+        queue.push_back(wanted);
+        if queue.len() == 1 {
+            self.advance(partition);
+        }
+    }
+
+    /// The next spans with their tags, or `None` when every range has been delivered.
+    pub(super) async fn next(&mut self) -> Result<Option<Vec<(u32, Span)>>> {
+        while !self.wanted.is_empty() {
+            match self.event().await? {
+                Event::Spans(spans) => {
+                    let tagged = spans.into_iter().filter_map(|span| {
+                        let wanted = self.wanted.get(&span.partition)?.front()?;
+                        Some((wanted.tag, span.to >= wanted.offsets.end, span))
+                    });
+                    // Only once all are tagged, as a later span may belong to the same range.
+                    let tagged: Vec<_> = tagged.collect();
+                    let done = tagged.iter().filter(|(_, done, _)| *done);
+                    let done: BTreeMap<_, _> =
+                        done.map(|(.., it)| (&it.partition, it.to)).collect();
+                    done.into_iter().for_each(|(partition, to)| self.skip_to(partition, to));
+                    return Ok(Some(
+                        tagged.into_iter().map(|(tag, _, span)| (tag, span)).collect(),
+                    ));
+                }
+                Event::Moved { partition, cause: Move::Gap { start }, .. } => {
+                    self.skip_to(&partition, start);
+                }
+                Event::Moved { partition, .. } => {
+                    let queue = self.wanted.remove(&partition).unwrap_or_default();
+                    self.abandoned.extend(queue.iter().map(|wanted| wanted.tag));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    async fn event(&mut self) -> Result<Event> {
+        loop {
+            if let Ok(event) = tokio::time::timeout(self.patience, self.consumer.next()).await {
+                return event;
+            }
+            if let Some(outage) = self.consumer.watermarks().outage() {
+                return Err(Error::unavailable(outage));
+            }
+        }
+    }
+
+    fn skip_to(&mut self, partition: &Partition, offset: Offset) {
+        if let Some(wanted) = self.wanted.get_mut(partition).and_then(VecDeque::front_mut) {
+            wanted.offsets.start = offset;
+            self.advance(partition);
+        }
+    }
+
+    /// Points the consumer at the partition's first range that has anything left.
+    fn advance(&mut self, partition: &Partition) {
+        let Some(queue) = self.wanted.get_mut(partition) else { return };
+        while queue.pop_front_if(|wanted| wanted.offsets.is_empty()).is_some() {}
+        let Some(Wanted { topic_id, offsets, .. }) = queue.front() else {
+            self.wanted.remove(partition);
+            return self.consumer.revoke(std::slice::from_ref(partition));
+        };
+        self.consumer.assign(vec![Assignment {
+            partition: partition.clone(),
+            topic_id: *topic_id,
+            position: Position { offset: offsets.start, ..Position::default() },
+            until: Some(offsets.end),
+        }]);
+    }
+}

@@ -1,0 +1,178 @@
+//! Drives the comparison of one import with Kafka.
+
+use std::collections::HashMap;
+use std::ops::{Range, RangeInclusive};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Reconciled;
+use super::claim::{Part, Reading, WHOLE};
+use super::stretch::{History, Stretch};
+use super::tally::Tally;
+use crate::import::source::Import;
+use crate::import::tools::check::held;
+use crate::import::tools::fetch::{Fetcher, Wanted};
+use crate::logstore::state::State;
+use crate::{Event, Log, Offset, Partition, Reject, Result};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+/// How many runs of offsets one problem names.
+const NAMED_RUNS: usize = 20;
+
+pub(super) struct Audit<'a> {
+    import: &'a Import,
+    horizon: Timestamp,
+    fetcher: Fetcher,
+    /// Away while a worker has it.
+    tally: Option<Tally>,
+    numbers: HashMap<(Partition, u32), u32>,
+    /// The rejects that are whole batches, which are matched by their offsets alone.
+    batches: Vec<(u32, Range<Offset>)>,
+    notes: Vec<String>,
+}
+
+impl<'a> Audit<'a> {
+    pub(super) async fn new(
+        import: &'a Import,
+        state: &State,
+        events: &[Event],
+        horizon: Timestamp,
+    ) -> Result<Self> {
+        let (name, mut topics) = (import.name(), import.source.topics().await?);
+        state.import(name)?.check_cluster(topics.cluster_id.as_deref())?;
+        let mut notes = Vec::new();
+        for (topic, stored) in state.topics_of(name).filter(|(topic, _)| !topic.is_empty()) {
+            let why = match topics.topics.get(topic) {
+                None => "is not in Kafka, or no longer in the import",
+                Some(now) if now.id.zip(stored.id).is_some_and(|(a, b)| a != b) => {
+                    "has been made anew since the import last ran"
+                }
+                Some(_) => continue,
+            };
+            notes.push(format!("{name}: {topic} {why}, so it is not compared"));
+            topics.topics.remove(topic);
+        }
+        let held = held(&import.source, &topics).await?;
+        let leaderless = (state.positions(name).map(|(partition, _)| partition))
+            .filter(|it| topics.topics.contains_key(&it.topic) && !held.contains_key(it));
+        notes.extend(
+            leaderless.map(|it| format!("{name}: {it} has no leader, so it is not compared")),
+        );
+
+        let history = History::new(state, name, events, horizon);
+        let stretches: Vec<_> =
+            held.into_iter().flat_map(|(it, offsets)| history.stretches(&it, offsets)).collect();
+        let numbers =
+            stretches.iter().map(|it| (it.partition.clone(), it.generation)).zip(0..).collect();
+        let tally = Some(Tally::new(stretches, Reading::all(&import.source.config)?));
+        let fetcher = Fetcher::new(import, PATIENCE);
+        Ok(Self { import, horizon, fetcher, tally, numbers, batches: Vec::new(), notes })
+    }
+
+    fn tally(&mut self) -> &mut Tally {
+        self.tally.as_mut().expect("no worker has it")
+    }
+
+    fn stretch(&self, partition: Option<Partition>, generation: u32) -> Option<u32> {
+        self.numbers.get(&(partition?, generation)).copied()
+    }
+
+    pub(super) fn log(&mut self, log: &Log) {
+        let partition =
+            log.topic.clone().zip(log.partition).map(|(topic, index)| Partition { topic, index });
+        if let Some(stretch) = self.stretch(partition, log.generation) {
+            let fresh = log.received > self.horizon;
+            self.tally().claim(stretch, log.offset, fresh, Part::of_log(log));
+        }
+    }
+
+    pub(super) fn reject(&mut self, reject: &Reject) {
+        let partition = (reject.topic.as_deref().zip(reject.partition))
+            .map(|(topic, index)| Partition { topic: topic.into(), index });
+        let Some(stretch) = self.stretch(partition, reject.generation) else { return };
+        if reject.batch {
+            return self.batches.push((stretch, reject.offset..reject.end_offset));
+        }
+        let fresh = reject.received > self.horizon;
+        self.tally().claim(stretch, reject.offset, fresh, Part::of_reject(reject));
+    }
+
+    /// Fetches and compares the records up to those claimed, or with `last` up to the positions.
+    pub(super) async fn compare(&mut self, last: bool) -> Result<()> {
+        let name = self.import.name();
+        self.compare_window(last).await.map_err(|error| error.about(format_args!("import {name}")))
+    }
+
+    async fn compare_window(&mut self, last: bool) -> Result<()> {
+        let mut tally = self.tally.take().expect("no worker has it");
+        let ranges = tally.open_window(last);
+        for (tag, offsets) in ranges.iter().cloned() {
+            let Stretch { partition, topic_id, .. } = &tally.stretches[tag as usize];
+            self.fetcher.want(partition, Wanted { tag, topic_id: *topic_id, offsets });
+        }
+        while let Some(spans) = self.fetcher.next().await? {
+            let read = self.import.resources.work(move |tools| {
+                let mut spans = spans.into_iter();
+                spans
+                    .try_for_each(|(tag, span)| tally.read(tag, span, &mut tools.scratch))
+                    .map(|()| tally)
+            });
+            tally = read.await??;
+        }
+        tally.close_window(&ranges);
+        self.fetcher.abandoned.drain(..).for_each(|tag| tally.stretches[tag as usize].void = true);
+        self.tally = Some(tally);
+        Ok(())
+    }
+
+    /// `then` is the state that was compared, and `now` the newest.
+    pub(super) fn report(mut self, then: &State, now: &State, into: &mut Reconciled) {
+        let (name, mut tally) = (self.import.name(), self.tally.take().expect("no worker has it"));
+        for (stretch, offsets) in self.batches {
+            tally.missing.remove_all(stretch, WHOLE, offsets);
+        }
+        for (number, Stretch { partition, generation, void, .. }) in (0..).zip(&tally.stretches) {
+            let latest = |state: &State| state.position(name, partition).map(|it| it.generation);
+            if *void || latest(then) != latest(now) {
+                self.notes.push(format!(
+                    "{name}: {partition} changed during the check, so it is not compared"
+                ));
+                continue;
+            }
+            let generation =
+                if *generation > 0 { format!(" (generation {generation})") } else { String::new() };
+            let found = [
+                (&tally.missing, "in Kafka and not in the store"),
+                (&tally.differing, "not stored as Kafka has it"),
+            ];
+            for (marks, what) in found {
+                if let Some(offsets) = name_runs(marks.runs(number)) {
+                    let subject = format!("{name}: {partition}{generation}");
+                    into.verified.report(&subject, format_args!("{what}: {offsets}"));
+                    into.kafka.mismatches += 1;
+                }
+            }
+        }
+        into.kafka.records += tally.counts.records;
+        into.kafka.filtered += tally.counts.filtered;
+        into.kafka.gone += tally.counts.gone;
+        into.notes.append(&mut self.notes);
+    }
+}
+
+/// `offsets 3, 7 to 9`, or `None` if there are none.
+fn name_runs(runs: impl Iterator<Item = RangeInclusive<Offset>>) -> Option<String> {
+    let (mut named, mut count, mut unnamed) = (Vec::new(), 0, 0);
+    for (first, last) in runs.map(RangeInclusive::into_inner) {
+        count += last - first + 1;
+        match named.len() {
+            NAMED_RUNS => unnamed += last - first + 1,
+            _ if first == last => named.push(first.to_string()),
+            _ => named.push(format!("{first} to {last}")),
+        }
+    }
+    let more = if unnamed > 0 { format!(" and {unnamed} more") } else { String::new() };
+    let noun = if count == 1 { "offset" } else { "offsets" };
+    (count > 0).then(|| format!("{noun} {}{more}", named.join(", ")))
+}

@@ -1,0 +1,182 @@
+//! What a store says of a record, and what a record should have become, both as hashes.
+
+use std::sync::Arc;
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::import::tools::rework::is_edited;
+use crate::kafka::batch::Message;
+use crate::logstore::render_parsed;
+use crate::model::{Body, Header, Micros, Parsed};
+use crate::parse::{Parser, Plan, Sink};
+use crate::{Content, Format, ImportConfig, Log, Offset, Reject, Result, Size};
+
+/// The item that stands for all of a message.
+pub(super) const WHOLE: u32 = u32::MAX;
+
+/// A stored log or reject.
+pub(super) struct Claim {
+    pub stretch: u32,
+    pub offset: Offset,
+    pub part: Part,
+    /// Kafka has shown its record.
+    pub met: bool,
+}
+
+/// A log or a reject, as far as it can be compared.
+#[derive(Clone, Copy)]
+pub(super) struct Part {
+    pub item: u32,
+    hash: u64,
+    size: u32,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Log,
+    Reject,
+    /// A reject whose bytes are withheld, or have been through the rules: only its size is Kafka's.
+    Opaque,
+}
+
+impl Part {
+    pub(super) fn of_log(log: &Log) -> Self {
+        let time = log.kafka_time.map(|time| time.as_microsecond());
+        let envelope = envelope(time, log.key.as_deref(), borrowed(&log.headers), None);
+        let (raw, hash) = (log.raw.as_deref(), |bytes| fold(envelope, bytes));
+        let hash = match &log.content {
+            Content::Tombstone => hash(raw),
+            Content::Text(text) => hash(raw.or(Some(text.as_bytes()))),
+            Content::Object(object) => fold(hash(Some(object.as_bytes())), raw),
+        };
+        Self { item: log.item, hash, size: 0, kind: Kind::Log }
+    }
+
+    pub(super) fn of_reject(reject: &Reject) -> Self {
+        let time = reject.kafka_time.map(|time| time.as_microsecond());
+        let envelope = envelope(time, reject.key.as_deref(), borrowed(&reject.headers), None);
+        Self {
+            item: reject.item.unwrap_or(WHOLE),
+            hash: fold(envelope, reject.bytes.as_deref()),
+            size: reject.size as u32,
+            kind: if reject.withheld || is_edited(reject) { Kind::Opaque } else { Kind::Reject },
+        }
+    }
+}
+
+fn borrowed(headers: &[(Vec<u8>, Option<Vec<u8>>)]) -> impl Iterator<Item = Header<'_>> {
+    headers.iter().map(|(name, value)| (&name[..], value.as_deref()))
+}
+
+fn fold(hash: u64, bytes: Option<&[u8]>) -> u64 {
+    bytes.map_or(!hash.rotate_left(1), |bytes| xxh3_64_with_seed(bytes, hash))
+}
+
+/// The hash of what a message has beside its value, after the masks of `plan`.
+fn envelope<'a>(
+    time: Option<Micros>,
+    key: Option<&'a [u8]>,
+    headers: impl Iterator<Item = Header<'a>>,
+    plan: Option<&Plan>,
+) -> u64 {
+    let parts = std::iter::once(key).chain(headers.flat_map(|(name, value)| [Some(name), value]));
+    parts.fold(time.unwrap_or(Micros::MIN) as u64, |hash, part| match (part, plan) {
+        (Some(bytes), Some(plan)) => fold(hash, Some(&plan.masked(bytes))),
+        _ => fold(hash, part),
+    })
+}
+
+/// One way of parsing, and what it made of the last message.
+pub(super) struct Reading {
+    plan: Arc<Plan>,
+    parser: Parser,
+    made: Made,
+}
+
+#[derive(Default)]
+struct Made {
+    envelope: u64,
+    /// In order of item.
+    parts: Vec<Part>,
+    line: Vec<u8>,
+}
+
+impl Reading {
+    /// The import's own, and then those that change nothing in a message. A log that one of them
+    /// gives has Kafka's bytes, whatever the import's settings were when it was stored.
+    pub(super) fn all(import: &ImportConfig) -> Result<Vec<Self>> {
+        let bare = ImportConfig { max_log_size: Size::mib(32), ..ImportConfig::default() };
+        let mut ways = [import.clone(), bare.clone(), bare.clone(), bare.clone(), bare];
+        ways[1].parse = crate::ParseConfig {
+            rules: Vec::new(),
+            columns: <_>::default(),
+            time: <_>::default(),
+            ..import.parse.clone()
+        };
+        (ways[2].parse.format, ways[3].parse.format) = (Format::Json, Format::Json);
+        ways[3].parse.split_arrays = true;
+        let reading = |import: &ImportConfig| {
+            let plan = Arc::new(import.plan()?);
+            Ok(Self { parser: Parser::new(plan.clone()), plan, made: Made::default() })
+        };
+        ways.iter().map(reading).collect()
+    }
+
+    pub(super) fn read(&mut self, message: &Message<'_>) {
+        let made = &mut self.made;
+        made.envelope = envelope(message.time, message.key, message.headers, Some(&self.plan));
+        made.parts.clear();
+        if self.parser.parse(message.value, message.size, made).is_err() {
+            made.reject(None, message.size, "", "", message.value);
+        }
+    }
+
+    /// The logs and rejects that the last message gave.
+    pub(super) fn parts(&self) -> &[Part] {
+        &self.made.parts
+    }
+
+    /// Whether `stored` comes of `message`, which was the last one read.
+    pub(super) fn explains(&self, stored: &Part, message: &Message<'_>) -> bool {
+        if stored.item == WHOLE {
+            return stored.size == message.size as u32
+                && (stored.kind == Kind::Opaque
+                    || stored.hash == fold(self.made.envelope, message.value));
+        }
+        let parts = self.parts();
+        let Ok(at) = parts.binary_search_by_key(&stored.item, |part| part.item) else {
+            return false;
+        };
+        match (stored.kind, parts[at].kind) {
+            (Kind::Log, kind) => kind == Kind::Log && stored.hash == parts[at].hash,
+            (Kind::Reject, Kind::Reject) => stored.hash == parts[at].hash,
+            _ => stored.size == parts[at].size,
+        }
+    }
+}
+
+impl Sink for Made {
+    fn log(&mut self, item: u32, size: usize, log: &Parsed<'_>, _: Option<&[u8]>) {
+        let hash = match log.body {
+            Body::Tombstone => fold(self.envelope, log.raw),
+            Body::Text(text) => fold(self.envelope, log.raw.or(Some(text.as_bytes()))),
+            Body::Object(..) => {
+                self.line.clear();
+                render_parsed(log, &mut self.line);
+                fold(fold(self.envelope, Some(&self.line)), log.raw)
+            }
+        };
+        self.parts.push(Part { item, hash, size: size as u32, kind: Kind::Log });
+    }
+
+    fn reject(&mut self, item: Option<u32>, size: usize, _: &str, _: &str, bytes: Option<&[u8]>) {
+        let private = bytes.is_none();
+        self.parts.push(Part {
+            item: item.unwrap_or(WHOLE),
+            hash: fold(self.envelope, bytes),
+            size: size as u32,
+            kind: if private { Kind::Opaque } else { Kind::Reject },
+        });
+    }
+}

@@ -1,0 +1,210 @@
+//! Proves that a store accounts for every record that its imports have read and Kafka still holds.
+//!
+//! `stretch` says which offsets those are. The store's logs, and then its rejects, are taken in
+//! windows as `claim`s. For each window an `audit` fetches the records that they cover, and a
+//! `tally` parses those again and compares. Between windows only `marks` are kept, of what is wrong
+//! or not yet claimed.
+
+mod audit;
+mod claim;
+mod marks;
+mod schedule;
+mod stretch;
+mod tally;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use self::audit::Audit;
+pub(crate) use self::schedule::keep_verifying;
+use crate::import::resources::Resources;
+use crate::import::source::{Import, Source};
+use crate::logstore::state::{RejectFile, State};
+use crate::{Config, Error, ErrorKind, Logstore, Query, Result, Verified, clock};
+
+/// How many logs and rejects are compared at a time. Each takes 40 bytes.
+const WINDOW: usize = 400_000;
+
+/// What [`reconcile`] found.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Reconciled {
+    /// The store's path or URL.
+    pub store: String,
+    /// The check of its files. Its problems also hold those found against Kafka, whose `path` is
+    /// an import and a partition.
+    #[serde(flatten)]
+    pub verified: Verified,
+    /// How much was compared with Kafka.
+    pub kafka: Compared,
+    /// What could not be compared, and why.
+    pub notes: Vec<String>,
+}
+
+/// How much of Kafka [`reconcile`] went through.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Compared {
+    /// Records that the store had to account for.
+    pub records: u64,
+    /// Those of them that a rule drops.
+    pub filtered: u64,
+    /// Logs and rejects whose records Kafka no longer has.
+    pub gone: u64,
+    /// How many of the problems were found against Kafka.
+    pub mismatches: u64,
+}
+
+/// Does what [`Logstore::verify`] does to one of a configuration's logstores, and then fetches what
+/// its imports have read and Kafka still holds. Each record must be there with the same bytes, as
+/// logs or a reject, or be one that a rule drops. Safe while imports run.
+///
+/// Records are parsed again under the present settings. If rules have changed, `since` limits the
+/// comparison to what was imported after that.
+pub async fn reconcile(
+    config: &Config,
+    logstore: &str,
+    since: Option<Timestamp>,
+) -> Result<Reconciled> {
+    reconcile_within(config, logstore, since.unwrap_or(Timestamp::MIN), WINDOW).await
+}
+
+async fn reconcile_within(
+    config: &Config,
+    logstore: &str,
+    since: Timestamp,
+    window: usize,
+) -> Result<Reconciled> {
+    config.check()?;
+    let logstore = config.logstore_at(logstore)?;
+    let store = Logstore::open_with(&config.logstores[logstore]).await?;
+    let resources = Arc::new(Resources::new(config.memory));
+    let connect = async |name: &String| {
+        let source = Source::connect(name, &config.imports[name]).await;
+        let source = source.map_err(|error| error.about(format_args!("import {name}")))?;
+        Import::new(name, source, store.clone(), resources.clone()).map(Arc::new)
+    };
+    let names = config.imports.keys().filter(|name| config.logstore_of(name) == logstore);
+    let connecting: Vec<_> = names.map(connect).collect();
+    let imports: Vec<_> = stream::iter(connecting).buffered(32).try_collect().await?;
+    reconcile_imports(&store, &imports, since, window).await
+}
+
+async fn reconcile_imports(
+    store: &Logstore,
+    imports: &[Arc<Import>],
+    since: Timestamp,
+    window: usize,
+) -> Result<Reconciled> {
+    let verified = store.verify().await?;
+    let mut found = Reconciled {
+        store: store.name().into(),
+        verified,
+        kafka: Compared::default(),
+        notes: Vec::new(),
+    };
+    match compare(store, imports, since, window, &mut found).await {
+        Err(error) if error.kind() == ErrorKind::Damaged && !found.verified.problems.is_empty() => {
+            found.notes.push("a damaged file kept the store from being compared with Kafka".into());
+        }
+        result => result?,
+    }
+    Ok(found)
+}
+
+async fn compare(
+    store: &Logstore,
+    imports: &[Arc<Import>],
+    since: Timestamp,
+    window: usize,
+    found: &mut Reconciled,
+) -> Result<()> {
+    let (state, mut files) = store.state_with_rejects().await?;
+    let events = state.events.read(store.objects()).await?;
+    let horizon = stretch::horizon(&state, &events, clock::now()).max(since);
+    let (begun, new): (Vec<_>, Vec<_>) =
+        imports.iter().partition(|it| state.imports.contains_key(it.name()));
+    found.notes.extend(new.iter().map(|it| format!("{} has not run yet", it.name())));
+    let opening = begun.iter().map(async |import| {
+        let audit = Audit::new(import, &state, &events, horizon).await;
+        let audit = audit.map_err(|error| error.about(format_args!("import {}", import.name())))?;
+        Ok::<_, Error>((import.name(), audit))
+    });
+    let audits = try_join_all(opening.collect::<Vec<_>>()).await?.into_iter().collect();
+    let mut audits = Audits { audits, state: &state, window, claims: 0 };
+
+    audits.claim_logs(store, horizon).await?;
+    files.retain(|file| file.time > horizon);
+    let all_there = audits.claim_rejects(store, &files).await?;
+    audits.compare(true).await?;
+    let now = store.refresh().await?;
+    audits.audits.into_values().for_each(|audit| audit.report(&state, &now, found));
+    if !all_there && found.kafka.mismatches > 0 {
+        return Err(Error::failed(
+            "rejects were retried or expired during the check; run it again",
+        ));
+    }
+    Ok(())
+}
+
+/// The audits of a store's imports, which share one reading of it.
+struct Audits<'a> {
+    audits: BTreeMap<&'a str, Audit<'a>>,
+    state: &'a State,
+    window: usize,
+    claims: usize,
+}
+
+impl Audits<'_> {
+    async fn claim_logs(&mut self, store: &Logstore, horizon: Timestamp) -> Result<()> {
+        let Some(first) = self.state.segments.values().find(|it| it.newest > horizon) else {
+            return Ok(());
+        };
+        let logs = store.read(Query { from: Some(first.first), ..Query::default() });
+        let mut logs = logs.take((self.state.next_cursor() - first.first) as usize);
+        while let Some(log) = logs.try_next().await? {
+            if let Some(audit) = self.audits.get_mut(self.state.current_name(&log.import)) {
+                audit.log(&log);
+                self.count_claim().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// False if any of the files has been deleted meanwhile.
+    async fn claim_rejects(&mut self, store: &Logstore, files: &[RejectFile]) -> Result<bool> {
+        let mut all_there = true;
+        for file in files {
+            let rejects = store.rejects_in(file).await?;
+            all_there &= !rejects.is_empty();
+            for reject in rejects {
+                if let Some(audit) = self.audits.get_mut(self.state.current_name(&reject.import)) {
+                    audit.reject(&reject);
+                    self.count_claim().await?;
+                }
+            }
+        }
+        Ok(all_there)
+    }
+
+    async fn count_claim(&mut self) -> Result<()> {
+        self.claims += 1;
+        if self.claims < self.window {
+            return Ok(());
+        }
+        self.claims = 0;
+        Box::pin(self.compare(false)).await
+    }
+
+    async fn compare(&mut self, last: bool) -> Result<()> {
+        let comparing: Vec<_> = self.audits.values_mut().map(|audit| audit.compare(last)).collect();
+        try_join_all(comparing).await.map(drop)
+    }
+}

@@ -1,0 +1,202 @@
+//! Imports rejects under the current configuration.
+//!
+//! One commit withdraws some reject files, adds their logs, keeps what is left of them and corrects
+//! the counters. It is refused if any reject file has been withdrawn since the list was read, so no
+//! reject is imported twice, whoever races or is killed.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
+use std::sync::Arc;
+
+use jiff::SignedDuration;
+use serde::Serialize;
+
+use super::rework::{Recipes, Reworked, rework};
+use crate::import::encode::upload_rejects;
+use crate::import::resources::Resources;
+use crate::logstore::Commit;
+use crate::logstore::state::{Append, Refusal, RejectFile, State};
+use crate::{Config, Error, Logstore, Reject, Result};
+
+/// Small files share a commit up to these limits. What is left of them is kept for as long as the
+/// newest would have been, so they must be near in time.
+const BATCH_BYTES: usize = 8 << 20;
+const BATCH_FILES: usize = 1000;
+const BATCH_SPAN: SignedDuration = SignedDuration::from_mins(10);
+
+/// What [`retry_rejects`] did.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Retried {
+    /// Rejects that are rejects no longer.
+    pub imported: u64,
+    /// The logs that they gave.
+    pub logs: u64,
+    /// Logs of theirs that a rule dropped.
+    pub filtered: u64,
+    /// Rejects that still fail, are whole batches, or were withheld.
+    pub kept: u64,
+    /// Those of the kept whose bytes were erased now, because a remove or mask rule that they had
+    /// not been through cannot inspect them.
+    pub erased: u64,
+    /// Imports that have rejects and are not in the configuration. Those were left alone.
+    pub unknown_imports: BTreeSet<String>,
+}
+
+/// Imports a logstore's rejects, or only one import's, under the settings in `config`.
+///
+/// Each is imported once, even if this is interrupted or several run at a time, and keeps its origin
+/// and the time when it was first read. Its logs come after those already stored. No broker is needed.
+pub async fn retry_rejects(
+    config: &Config,
+    logstore: &str,
+    import: Option<&str>,
+) -> Result<Retried> {
+    config.check()?;
+    import.map(|name| config.import(Some(name))).transpose()?;
+    let logstore = config.logstore_at(logstore)?;
+    let store = Logstore::open_with(&config.logstores[logstore]).await?;
+    let (state, files) = store.state_with_rejects().await?;
+    let mut by_import = BTreeMap::<_, VecDeque<_>>::new();
+    for file in files {
+        by_import.entry(state.current_name(&file.import).to_owned()).or_default().push_back(file);
+    }
+    by_import.retain(|name, _| import.is_none_or(|only| only == name));
+
+    let (resources, mut done) = (Resources::new(config.memory), Retried::default());
+    for (name, queue) in by_import {
+        let settings = config.imports.get(&name).filter(|_| config.logstore_of(&name) == logstore);
+        let Some(settings) = settings else {
+            done.unknown_imports.insert(name);
+            continue;
+        };
+        let recipes = Arc::new(Recipes::new(&name, settings, &store)?);
+        let retry = Retry { store: &store, resources: &resources, recipes, queue, seen: 0 };
+        retry.run(&mut done).await.map_err(|error| error.about(format_args!("import {name}")))?;
+    }
+    Ok(done)
+}
+
+/// The retrying of one import's rejects.
+struct Retry<'a> {
+    store: &'a Logstore,
+    resources: &'a Resources,
+    recipes: Arc<Recipes>,
+    queue: VecDeque<RejectFile>,
+    /// How many files had been withdrawn when the queued ones were last known to be live.
+    seen: u64,
+}
+
+impl Retry<'_> {
+    async fn run(mut self, done: &mut Retried) -> Result<()> {
+        let recipe = self.recipes.messages.clone();
+        let register = move |state: &mut State| Ok(recipe.register(state)?);
+        while !matches!(self.store.commit(register.clone()).await?, Commit::Won(_)) {}
+        self.forget_withdrawn().await?;
+        while !self.queue.is_empty() {
+            self.round(done).await?;
+        }
+        Ok(())
+    }
+
+    async fn forget_withdrawn(&mut self) -> Result<()> {
+        let (state, files) = self.store.state_with_rejects().await?;
+        let live: HashSet<_> = files.iter().map(|file| &file.path).collect();
+        self.queue.retain(|file| live.contains(&file.path));
+        self.seen = state.rejects.withdrawn;
+        self.store.catalog().reset(state.columns());
+        Ok(())
+    }
+
+    /// The rejects of the first few queued files, and those files.
+    async fn batch(&self) -> Result<(Vec<Reject>, Vec<RejectFile>)> {
+        let (mut rejects, mut files, mut bytes) = (Vec::new(), Vec::new(), 0);
+        for file in self.queue.iter().take(BATCH_FILES) {
+            if bytes >= BATCH_BYTES
+                || file.time.duration_since(self.queue[0].time).abs() > BATCH_SPAN
+            {
+                break;
+            }
+            let more = self.store.rejects_in(file).await?;
+            bytes += more.iter().map(|it| size_of::<Reject>() + it.size as usize).sum::<usize>();
+            rejects.extend(more);
+            files.push(file.clone());
+        }
+        Ok((rejects, files))
+    }
+
+    async fn round(&mut self, done: &mut Retried) -> Result<()> {
+        let (rejects, files) = self.batch().await?;
+        let (recipes, limit) = (self.recipes.clone(), self.resources.segment_bytes);
+        let work =
+            self.resources.work(move |tools| rework(rejects, &recipes, &mut tools.writer, limit));
+        let Reworked { piece, left, unfinished, changed, before, after, tally } = work.await??;
+        let taken = files.len();
+        let mut again = None;
+        if changed {
+            let import = &self.recipes.messages.import;
+            let time = files.iter().map(|file| file.time).max().unwrap_or_default();
+            let left = match left {
+                Some(file) => {
+                    Some(RejectFile { time, ..upload_rejects(self.store, import, file).await? })
+                }
+                None => None,
+            };
+            again = left.clone().filter(|_| unfinished);
+            let append = piece.upload(self.store).await?;
+            let swap = Swap { files, seen: self.seen, append, left, before, after };
+            match self.store.commit(move |state| swap.apply(state)).await? {
+                Commit::Won(_) => self.seen += taken as u64,
+                Commit::Stale(_) => return self.forget_withdrawn().await,
+                Commit::Unknown => {
+                    return Err(Error::failed(
+                        "other writers overtook the retry; run it again, which repeats nothing",
+                    ));
+                }
+            }
+        }
+        self.queue.drain(..taken);
+        again.into_iter().for_each(|file| self.queue.push_front(file));
+        done.imported += tally.imported;
+        done.logs += tally.logs;
+        done.filtered += tally.filtered;
+        done.erased += tally.erased;
+        done.kept += if unfinished { 0 } else { tally.kept };
+        Ok(())
+    }
+}
+
+/// How many records are rejected, by topic and reason.
+pub(super) type Reasons = BTreeMap<(String, String), u64>;
+
+/// Puts logs, and a file of what is left, in the place of some reject files.
+struct Swap {
+    files: Vec<RejectFile>,
+    seen: u64,
+    append: Append,
+    left: Option<RejectFile>,
+    before: Reasons,
+    after: Reasons,
+}
+
+impl Swap {
+    fn apply(&self, state: &mut State) -> Result<(), Refusal> {
+        for (file, seen) in self.files.iter().zip(self.seen..) {
+            state.withdraw_rejects(file, seen)?;
+        }
+        self.append.apply(state)?;
+        if let Some(file) = &self.left {
+            state.check_upload(&file.path)?;
+            Arc::make_mut(&mut state.rejects).add(file.clone());
+        }
+        for ((topic, reason), count) in &self.after {
+            let rejected = &mut state.topic_mut(&self.append.import, topic).counters.rejected;
+            *rejected.entry(reason.clone()).or_default() += count;
+        }
+        for ((topic, reason), count) in &self.before {
+            let rejected = &mut state.topic_mut(&self.append.import, topic).counters.rejected;
+            rejected.entry(reason.clone()).and_modify(|now| *now = now.saturating_sub(*count));
+            rejected.retain(|_, now| *now > 0);
+        }
+        Ok(())
+    }
+}

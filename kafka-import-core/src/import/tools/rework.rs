@@ -1,0 +1,205 @@
+//! Decides what becomes of each reject when it is retried, and encodes the result.
+
+use std::sync::Arc;
+
+use object_store::PutPayload;
+
+use super::retry::{Reasons, Retried};
+use crate::import::encode::{Encoder, Input, Piece, Recipe, Room};
+use crate::logstore::segment::{RejectWriter, SegmentWriter};
+use crate::model::Parsed;
+use crate::parse::{AFTER_RULES, Parser, Plan, Sink};
+use crate::{Format, ImportConfig, Logstore, Partition, Reject, Result, Rule};
+
+/// How an import reads the two things that a reject may hold.
+pub(super) struct Recipes {
+    /// For bytes as Kafka had them.
+    pub messages: Arc<Recipe>,
+    /// For a log that was kept as JSON after its rules. Only those that hide something run again.
+    edited: Arc<Recipe>,
+}
+
+impl Recipes {
+    pub(super) fn new(name: &str, import: &ImportConfig, store: &Logstore) -> Result<Self> {
+        let mut edited = import.clone();
+        let parse = &mut edited.parse;
+        if parse.format == Format::Combined && parse.time.pattern.is_none() {
+            parse.time.field.get_or_insert_with(|| "time".into());
+        }
+        (parse.format, parse.fields) = (Format::Json, Vec::new());
+        (parse.pattern, parse.delimiter, parse.quote) = (None, None, None);
+        parse.rules.retain(|rule| matches!(rule, Rule::Remove(_) | Rule::Mask(_)));
+        let recipe = |plan| Arc::new(Recipe::new(name, plan, import.routing, store.clone()));
+        Ok(Self { messages: recipe(import.plan()?), edited: recipe(edited.plan()?) })
+    }
+
+    fn of(&self, edited: bool) -> &Recipe {
+        if edited { &self.edited } else { &self.messages }
+    }
+}
+
+pub(super) fn is_edited(reject: &Reject) -> bool {
+    reject.detail.ends_with(AFTER_RULES)
+}
+
+/// What some rejects come to.
+pub(super) struct Reworked {
+    pub piece: Piece,
+    /// The rejects that the piece does not replace.
+    pub left: Option<PutPayload>,
+    /// Some of those are only waiting for room in another piece.
+    pub unfinished: bool,
+    /// False if `left` is just what was given.
+    pub changed: bool,
+    /// The counts of what was given, and of `left`.
+    pub before: Reasons,
+    pub after: Reasons,
+    pub tally: Retried,
+}
+
+pub(super) fn rework(
+    rejects: Vec<Reject>,
+    recipes: &Recipes,
+    writer: &mut SegmentWriter,
+    memory_limit: usize,
+) -> Result<Reworked> {
+    let (before, mut tally, mut changed) = (reasons(&rejects), Retried::default(), false);
+    let mut parsers = [false, true].map(|edited| Parser::new(recipes.of(edited).plan.clone()));
+    let (mut ready, mut left) = (Vec::new(), Vec::new());
+    for reject in rejects {
+        let parser = &mut parsers[usize::from(is_edited(&reject))];
+        match still_rejected(&reject, parser, &recipes.messages.plan) {
+            Some(now) => {
+                changed |= now != reject;
+                tally.erased += u64::from(now.withheld && !reject.withheld);
+                left.push(now);
+            }
+            None => ready.push(reject),
+        }
+    }
+    tally.kept = left.len() as u64;
+
+    let edited = ready.first().is_some_and(is_edited);
+    let expected = ready.iter().map(|reject| reject.size).sum();
+    let mut encoder = Encoder::new(recipes.of(edited), writer, expected, memory_limit);
+    let mut room = Room::More;
+    for reject in ready {
+        if room == Room::More && is_edited(&reject) == edited {
+            room = encode(&reject, &mut encoder);
+            tally.imported += 1;
+        } else {
+            left.push(reject);
+        }
+    }
+    let mut piece = encoder.finish()?;
+    for counters in piece.append.counters.values_mut() {
+        // These messages were counted when they were first read.
+        (counters.messages, counters.bytes) = (0, 0);
+        tally.logs += counters.logs;
+        tally.filtered += counters.filtered;
+    }
+    let mut file = RejectWriter::default();
+    left.iter().for_each(|reject| file.push(reject));
+    Ok(Reworked {
+        piece,
+        left: file.finish()?,
+        unfinished: left.len() as u64 > tally.kept,
+        changed: changed || tally.imported > 0,
+        before,
+        after: reasons(&left),
+        tally,
+    })
+}
+
+fn encode(reject: &Reject, encoder: &mut Encoder<'_>) -> Room {
+    let partition = (reject.topic.as_deref().zip(reject.partition))
+        .map(|(topic, index)| Partition { topic: topic.into(), index });
+    encoder.retrying(reject);
+    encoder.source(partition.as_ref(), reject.generation);
+    let input = Input {
+        offset: reject.offset,
+        time: reject.kafka_time.map(|time| time.as_microsecond()),
+        key: reject.key.as_deref(),
+        value: reject.bytes.as_deref(),
+        headers: reject.headers.iter().map(|(name, value)| (&name[..], value.as_deref())),
+        size: reject.size as usize,
+    };
+    encoder.message(&input).expect("the same plan has just parsed it")
+}
+
+fn reasons(rejects: &[Reject]) -> Reasons {
+    let mut counts = Reasons::new();
+    for reject in rejects {
+        let key = (reject.topic.clone().unwrap_or_default(), reject.reason.clone());
+        *counts.entry(key).or_default() += reject.records;
+    }
+    counts
+}
+
+/// The reject as it is to be kept under the present rules, or `None` if it can be imported.
+fn still_rejected(reject: &Reject, parser: &mut Parser, plan: &Plan) -> Option<Reject> {
+    let mut trial = Trial::default();
+    let parsed = !reject.batch
+        && !reject.withheld
+        && parser.parse(reject.bytes.as_deref(), reject.size as usize, &mut trial).is_ok();
+    // An item has one number, so it cannot become several logs.
+    if !parsed || (reject.item.is_some() && trial.parts > 1) {
+        let private = !plan.privacy_rules().is_empty();
+        return Some(if private { withheld(reject.clone()) } else { reject.clone() });
+    }
+    let (reason, mut detail, bytes) = trial.whole?;
+    if is_edited(reject) && !detail.ends_with(AFTER_RULES) {
+        detail += AFTER_RULES;
+    }
+    let masked = |bytes: &Vec<u8>| plan.masked(bytes).into_owned();
+    let headers =
+        reject.headers.iter().map(|(name, value)| (masked(name), value.as_ref().map(masked)));
+    let now = Reject {
+        reason: reason.into(),
+        detail,
+        key: reject.key.as_ref().map(masked),
+        headers: headers.collect(),
+        bytes,
+        ..reject.clone()
+    };
+    Some(if now.bytes.is_none() && reject.bytes.is_some() { withheld(now) } else { now })
+}
+
+fn withheld(reject: Reject) -> Reject {
+    Reject {
+        bytes: None,
+        key: None,
+        headers: Vec::new(),
+        kafka_time: None,
+        withheld: true,
+        ..reject
+    }
+}
+
+/// What a parser would make of a reject's bytes.
+#[derive(Default)]
+struct Trial {
+    parts: usize,
+    /// The reason, detail and bytes, if all of it is rejected again.
+    whole: Option<(&'static str, String, Option<Vec<u8>>)>,
+}
+
+impl Sink for Trial {
+    fn log(&mut self, _: u32, _: usize, _: &Parsed<'_>, _: Option<&[u8]>) {
+        self.parts += 1;
+    }
+
+    fn reject(
+        &mut self,
+        item: Option<u32>,
+        _: usize,
+        reason: &'static str,
+        detail: &str,
+        bytes: Option<&[u8]>,
+    ) {
+        self.parts += 1;
+        if item.is_none() {
+            self.whole = Some((reason, detail.into(), bytes.map(<[u8]>::to_vec)));
+        }
+    }
+}

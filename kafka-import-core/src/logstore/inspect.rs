@@ -1,0 +1,44 @@
+//! Looks at a store, or at where one would be made, without writing.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use object_store::memory::InMemory;
+use rustix::fs::{Access, access};
+
+use super::delta::Log;
+use super::{Location, Logstore, LogstoreConfig};
+use crate::{Error, Result};
+
+impl Logstore {
+    /// Opens a store that may not exist yet, and fails where a run would.
+    pub(crate) async fn inspect(config: &LogstoreConfig) -> Result<Self> {
+        let location = Location::parse(&config.url)?;
+        if let Some(folder) = location.folder() {
+            check_writable(folder).map_err(|error| error.about(&location))?;
+            if !folder.exists() {
+                return Ok(Self::stand_in());
+            }
+        }
+        let store = Self::connect(config, false)?;
+        store.check_log_exists().await?;
+        Ok(store)
+    }
+
+    /// An empty store that is nowhere.
+    pub(crate) fn stand_in() -> Self {
+        Self::new("a new store".into(), Log { objects: Arc::new(InMemory::new()), folder: None })
+    }
+}
+
+/// Whether this user may write in the folder, or make it.
+fn check_writable(folder: &Path) -> Result<()> {
+    let folder = std::path::absolute(folder).map_err(Error::failed)?;
+    let nearest =
+        folder.ancestors().find(|path| path.symlink_metadata().is_ok()).unwrap_or(&folder);
+    if !nearest.is_dir() {
+        return Err(Error::failed(format!("{} is not a folder", nearest.display())));
+    }
+    access(nearest, Access::WRITE_OK | Access::EXEC_OK)
+        .map_err(|error| Error::denied(format!("cannot write in {}: {error}", nearest.display())))
+}
