@@ -1,4 +1,41 @@
 //! Imports Kafka topics, exactly once, into a sharded log store that is a Delta table.
+//!
+//! - A [`Config`], loaded from TOML or built in code, names logstores and the imports into them.
+//! - An [`Importer`] runs it on your tokio runtime. Its [`Handle`] shows [`Progress`] and stops it.
+//! - A [`Logstore`] gives the logs that a [`Query`] selects as values, Arrow batches or lines, and
+//!   has the store's [`Status`], [`Event`]s and [`Reject`]s.
+//! - [`check`], [`LineParser`] and [`capture`] try a configuration out. [`reconcile`] proves a store
+//!   against Kafka, and [`retry_rejects`], [`Reset`] and [`Groups`] put things right.
+//!
+//! ```
+//! use futures::TryStreamExt;
+//! use kafka_import_core::{
+//!     Config, Format, ImportConfig, Importer, Logstore, LogstoreConfig, Query, Until,
+//! };
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let url = folder.path().to_str().unwrap();
+//! let mut import = ImportConfig { topics: vec!["events".into()], ..Default::default() };
+//! import.replay = Some("../fixtures/events".into()); // or import.connection.brokers
+//! import.parse.format = Format::Json;
+//! let mut config = Config::default();
+//! config.logstores.insert("app".into(), LogstoreConfig::new(url));
+//! config.imports.insert("app".into(), import);
+//!
+//! let done = Importer::start(config, Until::CaughtUp).await?.wait().await?;
+//! assert_eq!(done.total().logs, 1000);
+//!
+//! let conditions = vec!["level=error".parse()?];
+//! let query = Query { conditions, tail: Some(3), ..Default::default() };
+//! let errors: Vec<_> = Logstore::open(url).await?.read(query).try_collect().await?;
+//! assert_eq!(errors.len(), 3);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The features `s3`, `gcs` and `azure` add those stores, and `server` the HTTP server.
 
 mod budget;
 mod clock;
@@ -28,11 +65,10 @@ pub use kafka::{
     ConnectionConfig, Group, GroupMember, GroupOffset, GroupSummary, SaslConfig, SaslMechanism,
     TlsConfig,
 };
-pub use logstore::TableColumn;
 pub use logstore::{Content, FieldMatch, Lines, Log, Output, Query, parse_time};
 pub use logstore::{
     Counters, Event, EventKind, ImportStatus, Logstore, LogstoreConfig, PositionStatus,
-    ShardStatus, Status,
+    ShardStatus, Status, TableColumn,
 };
 pub use logstore::{
     Maintained, Problem, Reader, ReaderStatus, Reject, Retention, Verified, Watermark,
@@ -44,3 +80,5 @@ pub use parse::{
 };
 pub use replay::{CaptureOptions, Captured, CapturedPartition, capture};
 pub use units::{Rate, Secret, Size, parse_duration};
+// The crates whose types are in this one's interface.
+pub use {arrow_array, jiff};

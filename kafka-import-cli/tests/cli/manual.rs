@@ -9,7 +9,9 @@ fn entries(help: &str, wanted: fn(&str) -> bool) -> impl Iterator<Item = &str> {
     let lines =
         sections.filter(move |(heading, _)| wanted(heading)).flat_map(|(_, body)| body.lines());
     let starts = lines.filter(|line| !line.starts_with("       "));
-    starts.filter_map(|line| line.split_whitespace().find(|word| !word.ends_with(',')))
+    starts
+        .filter_map(|line| line.split_whitespace().find(|word| !word.ends_with(',')))
+        .map(|word| word.trim_end_matches('.'))
 }
 
 #[test]

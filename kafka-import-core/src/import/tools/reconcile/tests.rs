@@ -7,7 +7,7 @@ use super::{Compared, keep_verifying, reconcile, reconcile_within};
 use crate::import::resources::Resources;
 use crate::import::source::{Import, Source};
 use crate::import::tools::tests::{Site, let_pass};
-use crate::replay::testing::{Batch, Codec, Record};
+use crate::replay::testing::{Batch, Record};
 use crate::{Config, EventKind, Reset, ResetTo, Retention, clock, retry_rejects};
 
 /// The problems and counts, which must not depend on the size of the windows.
@@ -43,10 +43,8 @@ async fn logs_rejects_and_filtered_records_are_all_accounted_for() {
         r#"{"drop":1}"#,
     ];
     let odd = [Record::default(), Record::new(b"\xff").key("").header("h", None)];
-    site.kafka_has(
-        0,
-        &[(0, Batch::of(values)), (4, numbers(2).codec(Codec::Unknown)), (6, Batch::new(odd))],
-    );
+    site.kafka_has(0, &[(0, Batch::of(values)), (4, Batch::new(odd))]);
+    site.kafka_gains_undecodable(0, 6, &numbers(2));
     site.kafka_has(1, &[(0, numbers(3).transaction(7)), (3, Batch::abort(7)), (4, numbers(2))]);
     let settings = "format = 'json'\nsplit_arrays = true\nmax_log_size = 20\ncolumns.n = 'float64'\n\
                     rules = [{ drop = { field = 'drop', equals = '1' } }]";

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use tempfile::TempDir;
 
-use crate::replay::testing::Batch;
+use crate::replay::testing::{Batch, seal};
 use crate::{Config, Content, Importer, Log, Logstore, Offset, Query, Reject, Until};
 
 /// A replayed topic `t`, and a store, in a folder.
@@ -24,6 +24,15 @@ impl Site {
         fs::create_dir_all(&folder).unwrap();
         let log: Vec<_> = batches.iter().map(|(base, batch)| batch.encode(*base, 0)).collect();
         fs::write(folder.join(format!("{:020}.log", batches[0].0)), log.concat()).unwrap();
+    }
+
+    /// Adds a batch in an unknown compression to a partition that starts at offset 0.
+    pub(super) fn kafka_gains_undecodable(&self, partition: i32, base: Offset, batch: &Batch) {
+        let mut bytes = batch.encode(base, 0).to_vec();
+        bytes[22] |= 7;
+        seal(&mut bytes);
+        let path = self.0.path().join(format!("kafka/t-{partition}/{:020}.log", 0));
+        fs::write(&path, [fs::read(&path).unwrap(), bytes].concat()).unwrap();
     }
 
     /// With these lines in the table of the import `app`.

@@ -3,7 +3,7 @@ use std::time::Duration;
 use futures::future::join_all;
 
 use super::{Site, let_pass};
-use crate::replay::testing::{Batch, Codec, Record};
+use crate::replay::testing::{Batch, Record};
 use crate::{Config, Counters, Rate, Retention, Retried, Size, reconcile, retry_rejects};
 
 async fn retry(config: &Config) -> Retried {
@@ -107,10 +107,8 @@ async fn rewritten_rejects_obey_newer_masks_and_withheld_ones_stay() {
     let secret = |value: &str| Record::new(value).key("hunter2").header("h", Some(b"hunter2"));
     let records =
         [r#"{"p":"hunter2"}"#, r#"{"id":1,"p":"hunter2"}"#, "hunter2 is no JSON"].map(secret);
-    site.kafka_has(
-        0,
-        &[(0, Batch::new(records)), (3, Batch::of(["hunter2"]).codec(Codec::Unknown))],
-    );
+    site.kafka_has(0, &[(0, Batch::new(records))]);
+    site.kafka_gains_undecodable(0, 3, &Batch::of(["hunter2"]));
     site.import("format = 'json'\nmax_log_size = 5").await;
 
     let masked = "format = 'json'\nrules = [{ mask = { pattern = 'hunter2' } }]\n";
