@@ -112,7 +112,7 @@ impl Importer {
             let tending = run
                 .stores
                 .iter()
-                .map(|(name, store)| store.tend(&config.logstores[name], run.stop.clone()));
+                .map(|(name, store)| store.tend(&config.logstores[name], &run.resources.input, run.stop.clone()));
             let verifying = run.stores.iter().filter_map(|(name, store)| {
                 let every = config.logstores[name].verify_every?;
                 Some(run.stop.run_until_cancelled(keep_verifying(

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::Maintained;
 use super::plan::{self, Effort};
+use crate::budget::Budget;
 use crate::logstore::segment::{Encoded, join};
 use crate::logstore::state::{Load, Refusal, Segment, State, age};
 use crate::logstore::{Area, Commit, Logstore};
@@ -36,11 +37,13 @@ impl<'a> Compactor<'a> {
     }
 
     /// Makes one join if any is due, and says how long to rest.
-    pub(super) async fn pass(&mut self) -> Result<Duration> {
+    pub(super) async fn pass(&mut self, memory: &Budget) -> Result<Duration> {
         let idle = self.store.poll_interval() * 10 + Duration::from_secs(4);
         let before = self.store.refresh().await?;
-        let most_bytes = if self.is_import_heavy(&before) { LIGHT_JOIN.0 } else { u64::MAX };
-        let Some(inputs) = self.plan(Effort::Background { most_bytes }) else { return Ok(idle) };
+        let full = plan::FULL.min(memory.capacity() as u64 / 3 * 2);
+        let most_bytes = if self.is_import_heavy(&before, full) { LIGHT_JOIN.0 } else { u64::MAX };
+        let Some(inputs) = self.plan(Effort::Background { most_bytes, full }) else { return Ok(idle) };
+        let _held = memory.reserve(inputs.iter().map(|input| input.size as usize).sum()).await;
         let work = self.join(inputs, &mut Maintained::default()).await?;
         let last_log = before.segments.get_max().map(|(_, last)| age(last.newest, clock::now()));
         Ok(if last_log.is_some_and(|ago| ago < idle) { work * REST } else { work })
@@ -58,11 +61,11 @@ impl<'a> Compactor<'a> {
         damage
     }
 
-    fn is_import_heavy(&self, state: &State) -> bool {
+    fn is_import_heavy(&self, state: &State, full: u64) -> bool {
         let (activity, now) = (self.store.activity(), clock::now());
         let recent = state.segments.values().rev().take_while(|new| age(new.oldest, now) < HEAVY.1);
         let taken: u64 = recent.flat_map(|new| new.shards.values()).map(|load| load.bytes).sum();
-        (activity.hold.is_some() || taken > HEAVY.0.0) && plan::small_segments(state) < PILE
+        (activity.hold.is_some() || taken > HEAVY.0.0) && plan::small_segments(state, full) < PILE
     }
 
     fn plan(&self, effort: Effort) -> Option<Vec<Arc<Segment>>> {

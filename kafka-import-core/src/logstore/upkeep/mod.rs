@@ -25,6 +25,7 @@ pub(crate) use self::watermark::Usage;
 use self::watermark::Watcher;
 use super::state::{EventKind, Refusal, State};
 use super::{Commit, Logstore, LogstoreConfig, delta};
+use crate::budget::Budget;
 use crate::{Result, clock};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -79,15 +80,15 @@ impl Logstore {
         watched.map(|()| done)
     }
 
-    /// Does upkeep until `stop`. Failures are logged and tried again.
-    pub(crate) async fn tend(&self, config: &LogstoreConfig, stop: CancellationToken) {
+    /// Does upkeep until `stop`. Joins draw on `memory`. Failures are logged and tried again.
+    pub(crate) async fn tend(&self, config: &LogstoreConfig, memory: &Budget, stop: CancellationToken) {
         // Side by side, as each may wait long: for a join, a command, or room on the disk.
         let jobs = async {
             tokio::join!(
                 self.keep_splitting(),
                 self.keep_watching(config),
                 self.keep_expiring(),
-                self.keep_compacting(),
+                self.keep_compacting(memory),
                 self.keep_cleaning(),
             )
         };
@@ -127,11 +128,11 @@ impl Logstore {
         }
     }
 
-    async fn keep_compacting(&self) {
+    async fn keep_compacting(&self, memory: &Budget) {
         let (mut compactor, mut pace) = (Compactor::new(self), Pace::new("join segments"));
         sleep(SECOND * 2).await;
         loop {
-            pace.rest(compactor.pass().await).await;
+            pace.rest(compactor.pass(memory).await).await;
         }
     }
 

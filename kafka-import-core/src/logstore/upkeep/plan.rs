@@ -12,10 +12,8 @@ use jiff::Timestamp;
 use crate::logstore::state::{DAY, Segment, State};
 use crate::{Cursor, Size};
 
-/// A segment of this size is left alone.
-const FULL: u64 = Size::mib(64).0;
-/// Segments shrink as they are joined, so it takes more than [`FULL`] to make a full one.
-const ENOUGH: u64 = FULL + FULL / 8;
+/// A segment of this size is left alone, unless memory is short.
+pub(super) const FULL: u64 = Size::mib(64).0;
 const MOST_FILES: usize = 256;
 /// Below this, a join costs less than the requests around it.
 const TRIVIAL: u64 = Size::mib(1).0;
@@ -23,12 +21,17 @@ const TRIVIAL: u64 = Size::mib(1).0;
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Effort {
     /// More segments will come, so wait for a good number, of at most this size together.
-    Background { most_bytes: u64 },
+    /// A segment is `full` at this size.
+    Background { most_bytes: u64, full: u64 },
     /// Join whatever is worth it among the logs before this cursor.
     Thorough(Cursor),
 }
 
 impl Effort {
+    fn full(self) -> u64 {
+        if let Self::Background { full, .. } = self { full } else { FULL }
+    }
+
     fn is_worth(self, files: usize, total: u64, largest: u64) -> bool {
         match self {
             Self::Background { .. } => files >= 24 && largest <= total / 4,
@@ -48,8 +51,7 @@ pub(super) fn next_join(
     let window =
         |time: Timestamp| time.as_millisecond().div_euclid((span.as_millis() as i64).max(1));
     let is_small = |segment: &Segment| {
-        segment.size < FULL
-            && window(segment.oldest) == window(segment.newest)
+        segment.size < effort.full() && window(segment.oldest) == window(segment.newest)
             && !unusable.contains(&segment.path)
     };
     let end = if let Effort::Thorough(end) = effort { end } else { Cursor::MAX };
@@ -62,8 +64,8 @@ pub(super) fn next_join(
     Some(joins.next()?.iter().map(|segment| Arc::clone(segment)).collect())
 }
 
-pub(super) fn small_segments(state: &State) -> usize {
-    state.segments.values().filter(|segment| segment.size < FULL).count()
+pub(super) fn small_segments(state: &State, full: u64) -> usize {
+    state.segments.values().filter(|segment| segment.size < full).count()
 }
 
 /// What to join of a run of small segments in one window. A `closed` window gets no more.
@@ -72,19 +74,21 @@ fn pick<'a, 'b>(
     closed: bool,
     effort: Effort,
 ) -> Option<&'a [&'b Arc<Segment>]> {
+    // Segments shrink as they are joined, so it takes a little more to make a full one.
+    let (full, enough) = (effort.full(), effort.full() / 8 * 9);
     for start in 0..run.len() {
         let (mut total, mut largest, mut best) = (0, 0, None);
         for (segment, files) in run[start..].iter().zip(1..=MOST_FILES) {
             total += segment.size;
             largest = largest.max(segment.size);
-            if matches!(effort, Effort::Background { most_bytes } if total > most_bytes) {
+            if matches!(effort, Effort::Background { most_bytes, .. } if total > most_bytes) {
                 break;
             }
             // Full segments are made from the left, or small ones would be stranded between them.
-            if start == 0 && (total >= ENOUGH || closed && files == run.len()) {
+            if start == 0 && (total >= enough || closed && files == run.len()) {
                 return Some(&run[..files]);
             }
-            if start > 0 && total >= FULL {
+            if start > 0 && total >= full {
                 break;
             }
             if effort.is_worth(files, total, largest) {
