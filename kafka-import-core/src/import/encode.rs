@@ -145,7 +145,7 @@ impl<'a> Encoder<'a> {
     }
 
     /// Takes a message whatever the room, and says whether there is any left.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn message<'m>(
         &mut self,
         input: &Input<'m, impl Headers<'m>>,
@@ -176,7 +176,7 @@ impl<'a> Encoder<'a> {
         self.room()
     }
 
-    #[inline]
+    #[inline(always)]
     fn room(&mut self) -> Room {
         let out = &mut self.out;
         if out.full || out.writer.memory() + out.rejects.memory() >= self.memory_limit {

@@ -103,26 +103,30 @@ impl Part {
         scratch: &mut Scratch,
     ) -> (Position, Result<Option<Room>>) {
         let (mut room, mut refused) = (Room::More, None);
-        let done = self.reader.read(scratch, |item| {
-            room = match item {
-                Item::Undecodable(batch) => encoder.undecodable(&batch),
-                Item::Message(message) => {
-                    let input = Input {
-                        offset: message.offset,
-                        time: message.time,
-                        key: message.key,
-                        value: message.value,
-                        headers: message.headers,
-                        size: message.size,
-                    };
-                    encoder.message(&input).unwrap_or_else(|why| {
-                        refused = Some((message.offset, why));
-                        Room::None
-                    })
-                }
-            };
-            if room == Room::More { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        });
+        let done = self.reader.read(
+            scratch,
+            #[inline(always)]
+            |item| {
+                room = match item {
+                    Item::Undecodable(batch) => encoder.undecodable(&batch),
+                    Item::Message(message) => {
+                        let input = Input {
+                            offset: message.offset,
+                            time: message.time,
+                            key: message.key,
+                            value: message.value,
+                            headers: message.headers,
+                            size: message.size,
+                        };
+                        encoder.message(&input).unwrap_or_else(|why| {
+                            refused = Some((message.offset, why));
+                            Room::None
+                        })
+                    }
+                };
+                if room == Room::More { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            },
+        );
         let position = self.reader.position();
         let Some((offset, why)) = refused else {
             return (position, done.map(|done| (!done).then_some(room)));

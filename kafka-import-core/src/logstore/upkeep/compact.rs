@@ -42,7 +42,9 @@ impl<'a> Compactor<'a> {
         let before = self.store.refresh().await?;
         let full = plan::FULL.min(memory.capacity() as u64 / 3 * 2);
         let most_bytes = if self.is_import_heavy(&before, full) { LIGHT_JOIN.0 } else { u64::MAX };
-        let Some(inputs) = self.plan(Effort::Background { most_bytes, full }) else { return Ok(idle) };
+        let Some(inputs) = self.plan(Effort::Background { most_bytes, full }) else {
+            return Ok(idle);
+        };
         let _held = memory.reserve(inputs.iter().map(|input| input.size as usize).sum()).await;
         let work = self.join(inputs, &mut Maintained::default()).await?;
         let last_log = before.segments.get_max().map(|(_, last)| age(last.newest, clock::now()));

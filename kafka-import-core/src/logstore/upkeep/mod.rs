@@ -81,7 +81,12 @@ impl Logstore {
     }
 
     /// Does upkeep until `stop`. Joins draw on `memory`. Failures are logged and tried again.
-    pub(crate) async fn tend(&self, config: &LogstoreConfig, memory: &Budget, stop: CancellationToken) {
+    pub(crate) async fn tend(
+        &self,
+        config: &LogstoreConfig,
+        memory: &Budget,
+        stop: CancellationToken,
+    ) {
         // Side by side, as each may wait long: for a join, a command, or room on the disk.
         let jobs = async {
             tokio::join!(

@@ -51,7 +51,8 @@ pub(super) fn next_join(
     let window =
         |time: Timestamp| time.as_millisecond().div_euclid((span.as_millis() as i64).max(1));
     let is_small = |segment: &Segment| {
-        segment.size < effort.full() && window(segment.oldest) == window(segment.newest)
+        segment.size < effort.full()
+            && window(segment.oldest) == window(segment.newest)
             && !unusable.contains(&segment.path)
     };
     let end = if let Effort::Thorough(end) = effort { end } else { Cursor::MAX };

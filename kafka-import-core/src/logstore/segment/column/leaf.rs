@@ -4,7 +4,7 @@ use parquet::basic::Encoding;
 
 use super::bits::{self, Levels};
 use super::dictionary::Dictionary;
-use super::page::{Chunk, Pager};
+use super::page::{Chunk, Pager, Tuning};
 
 /// Large enough to fill zstd's window, and small enough to still be in cache when compressed.
 const PAGE_BYTES: usize = 512 << 10;
@@ -42,6 +42,7 @@ pub(crate) struct Leaf {
     /// The definition level of a value: above one only inside a list or map.
     depth: u32,
     rest: u8,
+    tuning: Tuning,
     chunk: Chunk,
 }
 
@@ -65,6 +66,7 @@ impl Leaf {
             repetitions: Levels::default(),
             depth: 1,
             rest: 0,
+            tuning: Tuning::default(),
             chunk: Chunk::default(),
         }
     }
@@ -201,6 +203,7 @@ impl Leaf {
             return;
         }
         let count = self.start_page(pager);
+        pager.tune(&mut self.tuning, &self.values[HEADROOM..]);
         if self.layout == Layout::Boolean {
             bits::write_booleans(&self.values[HEADROOM..], &mut pager.page);
             pager.flush(&mut self.chunk, count, Encoding::PLAIN);

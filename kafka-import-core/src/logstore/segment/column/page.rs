@@ -7,6 +7,7 @@ use parquet::errors::ParquetError;
 use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use zstd::bulk::Compressor;
+use zstd::zstd_safe::CParameter;
 
 use super::bits::Levels;
 use crate::error::{Error, Result};
@@ -14,6 +15,21 @@ use crate::error::{Error, Result};
 const ZSTD_LEVEL: i32 = 1;
 /// A scratch buffer that a huge log grew past this is given back.
 const KEPT_BYTES: usize = 1 << 20;
+
+/// The log of the size of a match table that stays in the first-level cache.
+const SMALL_TABLE: u32 = 12;
+/// A column's pages of at least this size are compressed with the table that suits it,
+const TUNED_FROM: usize = 128 << 10;
+/// which is tried again after this many.
+const TRIAL_EVERY: u8 = 100;
+
+/// Whether a column does as well with a small match table. That is about a fifth faster, and loses
+/// nothing on logs of a few templates, but it forgets rare phrases.
+#[derive(Default)]
+pub(super) struct Tuning {
+    small: bool,
+    pages_to_trial: u8,
+}
 
 /// One leaf column of one row group, as finished pages.
 #[derive(Clone, Default)]
@@ -34,6 +50,8 @@ pub(crate) struct Pager {
     zstd: Option<Compressor<'static>>,
     /// The start of the next page.
     pub(super) page: Vec<u8>,
+    /// Whether the next page gets the small match table.
+    small_table: bool,
     compressed: Vec<u8>,
     written: usize,
     /// Kept for `finish`, so that pushing a value cannot fail.
@@ -62,6 +80,33 @@ impl Pager {
         let mut chunk = Chunk::default();
         self.flush(&mut chunk, rows, Encoding::PLAIN);
         chunk
+    }
+
+    /// Chooses how to compress the next page, which holds a column's `values`.
+    pub(super) fn tune(&mut self, tuning: &mut Tuning, values: &[u8]) {
+        if values.len() < TUNED_FROM {
+            return;
+        }
+        if tuning.pages_to_trial == 0 {
+            let sample = &values[..values.len().min(3 * TUNED_FROM)];
+            let [small, usual] =
+                [true, false].map(|small| self.compress(sample, small).unwrap_or(0));
+            *tuning = Tuning { small: small < usual + usual / 32, pages_to_trial: TRIAL_EVERY };
+        }
+        tuning.pages_to_trial -= 1;
+        self.small_table = tuning.small;
+    }
+
+    /// Compresses into `self.compressed`, and returns the size.
+    fn compress(&mut self, page: &[u8], small_table: bool) -> std::io::Result<usize> {
+        let zstd = match &mut self.zstd {
+            Some(zstd) => zstd,
+            none => none.insert(Compressor::new(ZSTD_LEVEL)?),
+        };
+        zstd.set_parameter(CParameter::HashLog(if small_table { SMALL_TABLE } else { 0 }))?;
+        self.compressed.clear();
+        self.compressed.reserve_exact(zstd::zstd_safe::compress_bound(page.len()));
+        zstd.compress_to_buffer(page, &mut self.compressed)
     }
 
     /// Adds `self.page` to the chunk as a data page.
@@ -117,15 +162,9 @@ impl Pager {
         describe: impl FnOnce(Bytes) -> Page,
     ) -> Result<(Bytes, usize), ParquetError> {
         const HEADER: usize = 40;
-        let zstd = match &mut self.zstd {
-            Some(zstd) => zstd,
-            none => none.insert(Compressor::new(ZSTD_LEVEL)?),
-        };
-        let mut compressed = std::mem::take(&mut self.compressed);
-        compressed.reserve_exact(zstd::zstd_safe::compress_bound(page.len()));
-        zstd.compress_to_buffer(page, &mut compressed)?;
-
-        let compressed = Bytes::from(compressed);
+        let small_table = std::mem::take(&mut self.small_table);
+        self.compress(page, small_table)?;
+        let compressed = Bytes::from(std::mem::take(&mut self.compressed));
         let mut out = TrackedWrite::new(Vec::with_capacity(HEADER + compressed.len()));
         let described = CompressedPage::new(describe(compressed.clone()), page.len());
         let written = SerializedPageWriter::new(&mut out).write_page(described)?;

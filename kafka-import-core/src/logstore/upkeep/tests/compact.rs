@@ -36,7 +36,8 @@ fn simulate(seed: u64, commits: u64, pace: Duration, sizes: std::ops::Range<u64>
         };
         state.segments.insert(first, Arc::new(segment));
         imported += size;
-        let effort = Effort::Background { most_bytes: u64::MAX, full: crate::logstore::upkeep::plan::FULL };
+        let effort =
+            Effort::Background { most_bytes: u64::MAX, full: crate::logstore::upkeep::plan::FULL };
         while first % 5 == 0
             && let Some(inputs) = next_join(&state, effort, &HashSet::new(), now)
         {

@@ -18,7 +18,9 @@ const HOUR: Duration = Duration::from_hours(1);
 fn tended(store: &Logstore, config: &LogstoreConfig) -> DropGuard {
     let (store, config, stop) = (store.clone(), config.clone(), CancellationToken::new());
     let guard = stop.clone().drop_guard();
-    tokio::spawn(async move { store.tend(&config, &crate::budget::Budget::new(100 << 20), stop).await });
+    tokio::spawn(
+        async move { store.tend(&config, &crate::budget::Budget::new(100 << 20), stop).await },
+    );
     guard
 }
 
