@@ -64,7 +64,9 @@ class Kimport:
             timeout=180,
             check=False,
         )
-        done.stdout, done.stderr = (out.decode(errors="replace") for out in (done.stdout, done.stderr))
+        done.stdout, done.stderr = (
+            out.decode(errors="replace") for out in (done.stdout, done.stderr)
+        )
         assert code is None or done.returncode == code, done.stderr
         return done
 
@@ -98,7 +100,9 @@ class Kimport:
         return [json.loads(line) for line in lines if line]
 
     def events(self):
-        return [json.loads(line) for line in self("events", self.store, "--json").stdout.splitlines()]
+        return [
+            json.loads(line) for line in self("events", self.store, "--json").stdout.splitlines()
+        ]
 
     def close(self):
         for process in self.processes:
@@ -157,10 +161,17 @@ def assert_each_once_in_order(logs, records):
         entry = (log["offset"], as_bytes(log["key"]), as_bytes(log["log"]))
         stored[log["topic"], log["partition"]].append(entry)
     for record in records:
-        key, value = (None if it is None else base64.b64decode(it) for it in (record["key"], record["value"]))
+        key, value = (
+            None if it is None else base64.b64decode(it) for it in (record["key"], record["value"])
+        )
         expected[record["topic"], record["partition"]].append((record["offset"], key, value))
     assert expected
-    assert {key: len(it) for key, it in stored.items()} == {key: len(it) for key, it in expected.items()}
+    assert {key: len(it) for key, it in stored.items()} == {
+        key: len(it) for key, it in expected.items()
+    }
     for key, entries in expected.items():
-        assert next(((a, b) for a, b in zip(stored[key], entries, strict=True) if a != b), None) is None
+        assert (
+            next(((a, b) for a, b in zip(stored[key], entries, strict=True) if a != b), None)
+            is None
+        )
     assert [log["cursor"] for log in logs] == list(range(len(logs)))

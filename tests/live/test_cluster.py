@@ -38,7 +38,9 @@ class Traffic:
     """Sends 200 keyed messages a second until `finish`."""
 
     def __init__(self, kafka, topic, codec):
-        self.sender = producer(kafka, compression_type=codec, topic_metadata_refresh_interval_ms=1000)
+        self.sender = producer(
+            kafka, compression_type=codec, topic_metadata_refresh_interval_ms=1000
+        )
         self.topic, self.codec = topic, codec
         self.done = threading.Event()
         self.thread = threading.Thread(target=self.send, daemon=True)
@@ -73,7 +75,9 @@ class Site:
         self.partitions = 6
         self.topic = new_topic(kafka, self.partitions, replicas=3)
         store = {"flush_interval": "200ms", "grace": "5s"}
-        kimport.configure(store, brokers=kafka.bootstrap, topics=[self.topic], group=GROUP, routing="key")
+        kimport.configure(
+            store, brokers=kafka.bootstrap, topics=[self.topic], group=GROUP, routing="key"
+        )
         self.importers = [kimport.start() for _ in range(PROCESSES)]
 
     def take_importer(self):
@@ -112,7 +116,9 @@ class Site:
 
     def add_partitions(self):
         self.partitions += 3
-        self.admin.create_partitions([NewPartitions(self.topic, self.partitions)])[self.topic].result()
+        self.admin.create_partitions([NewPartitions(self.topic, self.partitions)])[
+            self.topic
+        ].result()
 
     def store_outage(self):
         self.minio.stop(kill=True)
@@ -125,7 +131,9 @@ class Site:
 
     def metadata(self):
         try:
-            return list(self.admin.list_topics(self.topic, timeout=5).topics[self.topic].partitions.values())
+            return list(
+                self.admin.list_topics(self.topic, timeout=5).topics[self.topic].partitions.values()
+            )
         except KafkaException:
             return []
 
@@ -146,8 +154,12 @@ class Site:
 
     def kafkas_view(self):
         """Each partition's row in the output of `kafka-consumer-groups.sh --describe`."""
-        text = self.kafka.tool("consumer.group.ConsumerGroupCommand", "--describe", f"--group={GROUP}")
-        header, *rows = (line.split() for line in text.splitlines() if line.startswith(("GROUP", GROUP)))
+        text = self.kafka.tool(
+            "consumer.group.ConsumerGroupCommand", "--describe", f"--group={GROUP}"
+        )
+        header, *rows = (
+            line.split() for line in text.splitlines() if line.startswith(("GROUP", GROUP))
+        )
         rows = (dict(zip(header, row, strict=True)) for row in rows)
         return {int(row["PARTITION"]): row for row in rows}
 

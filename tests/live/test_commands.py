@@ -13,7 +13,9 @@ from .support import BINARY, assert_each_once_in_order, new_topic, produce, prod
 
 
 def events(count, start=0):
-    return (json.dumps({"n": n, "time": "2030-01-31T12:00:00Z"}) for n in range(start, start + count))
+    return (
+        json.dumps({"n": n, "time": "2030-01-31T12:00:00Z"}) for n in range(start, start + count)
+    )
 
 
 def group_names(kafka):
@@ -22,7 +24,9 @@ def group_names(kafka):
 
 
 def verify(kimport, code=0):
-    return json.loads(kimport("verify", "--config", kimport.config, "--json", code=code).stdout)["stores"][0]
+    return json.loads(kimport("verify", "--config", kimport.config, "--json", code=code).stdout)[
+        "stores"
+    ][0]
 
 
 def test_check_shows_the_backlog_and_leaves_no_trace(kimport, any_kafka):
@@ -47,8 +51,13 @@ def test_a_capture_replays_as_the_java_consumer_reads(kimport, kafka):
     produce(kafka, topic, events(1000), 2, compression_type="zstd")
     kimport.configure(brokers=kafka.bootstrap, topic_pattern=topic[:-1] + ".")
     kimport("capture", "--config", kimport.config, "--to", kimport.folder / "one")
-    kimport("capture", "--brokers", kafka.bootstrap, "--topic", topic, "--to", kimport.folder / "two")
-    one, two = ([it.read_bytes() for it in sorted(kimport.folder.glob(f"{name}/*/*.log"))] for name in ("one", "two"))
+    kimport(
+        "capture", "--brokers", kafka.bootstrap, "--topic", topic, "--to", kimport.folder / "two"
+    )
+    one, two = (
+        [it.read_bytes() for it in sorted(kimport.folder.glob(f"{name}/*/*.log"))]
+        for name in ("one", "two")
+    )
     assert one == two
     kimport.configure(replay="one", topics=[topic])
     kimport.catch_up()
@@ -59,10 +68,26 @@ def test_an_interrupted_capture_leaves_nothing(kimport, kafka):
     topic = new_topic(kafka)
     produce(kafka, topic, ("x" * 1000 for _ in range(20_000)))
     # The broker holds this client to a trickle, so the capture is still going when it is interrupted.
-    quota = ["--bootstrap-server", kafka.bootstrap, "--alter", "--entity-type", "clients", "--entity-default"]
+    quota = [
+        "--bootstrap-server",
+        kafka.bootstrap,
+        "--alter",
+        "--entity-type",
+        "clients",
+        "--entity-default",
+    ]
     kafka.tool("kafka.admin.ConfigCommand", *quota, "--add-config", "consumer_byte_rate=100000")
     try:
-        command = [BINARY, "capture", "--brokers", kafka.bootstrap, "--topic", topic, "--to", kimport.folder / "copy"]
+        command = [
+            BINARY,
+            "capture",
+            "--brokers",
+            kafka.bootstrap,
+            "--topic",
+            topic,
+            "--to",
+            kimport.folder / "copy",
+        ]
         with subprocess.Popen(command) as process:
             wait_until(lambda: list(kimport.folder.rglob("*.log")))
             process.send_signal(signal.SIGINT)
@@ -115,12 +140,21 @@ def test_verify_accounts_for_transactions_rejects_and_rules(kimport, any_kafka):
         sender.flush(60)
         end(60)
     records = len(consume(any_kafka.bootstrap, topic))
-    settings = {"brokers": any_kafka.bootstrap, "topics": [topic], "format": "json", "on_error": "reject"}
+    settings = {
+        "brokers": any_kafka.bootstrap,
+        "topics": [topic],
+        "format": "json",
+        "on_error": "reject",
+    }
     kimport.configure(**settings, rules=[{"drop": {"field": "n", "equals": "7"}}])
     kimport.catch_up()
     produce(any_kafka, topic, events(5))
     found = verify(kimport)
-    assert (found["rejects"], found["kafka"]["records"], found["kafka"]["filtered"]) == (2, records, 1)
+    assert (found["rejects"], found["kafka"]["records"], found["kafka"]["filtered"]) == (
+        2,
+        records,
+        1,
+    )
 
     kimport.configure(**settings)
     lacking = {"path": f"app: {topic}/1", "detail": "in Kafka and not in the store: offset 2"}
@@ -130,7 +164,16 @@ def test_verify_accounts_for_transactions_rejects_and_rules(kimport, any_kafka):
 def test_verify_passes_over_a_late_start_deleted_records_and_a_new_topic(kimport, kafka):
     topic, admin = new_topic(kafka), AdminClient({"bootstrap.servers": kafka.bootstrap})
     produce(kafka, topic, events(100))
-    quick = ["run", "--brokers", kafka.bootstrap, "--topic", topic, "--to", kimport.store, "--until-caught-up"]
+    quick = [
+        "run",
+        "--brokers",
+        kafka.bootstrap,
+        "--topic",
+        topic,
+        "--to",
+        kimport.store,
+        "--until-caught-up",
+    ]
     kimport(*quick, "--start", "latest")
     produce(kafka, topic, events(50, 100))
     kimport(*quick, "--format", "json")
@@ -152,7 +195,9 @@ def test_verify_passes_over_a_late_start_deleted_records_and_a_new_topic(kimport
 
 def test_a_run_verifies_on_a_schedule_and_records_a_failure(kimport, kafka):
     topic = new_topic(kafka, 2)
-    kimport.configure({"verify_every": "1s", "flush_interval": "100ms"}, brokers=kafka.bootstrap, topics=[topic])
+    kimport.configure(
+        {"verify_every": "1s", "flush_interval": "100ms"}, brokers=kafka.bootstrap, topics=[topic]
+    )
     process = kimport.start()
     wait_until(lambda: "verified 0 logs" in process.messages.read_text())
     produce(kafka, topic, events(100))

@@ -27,7 +27,9 @@ def rows_of_kimport(kimport):
 
 def rows_of(frame):
     log = pl.coalesce("_raw", pl.col("content").cast(pl.Binary))
-    return sorted(frame.select("_topic", "_partition", "_offset", "_shard", "_time", "_key", log).rows())
+    return sorted(
+        frame.select("_topic", "_partition", "_offset", "_shard", "_time", "_key", log).rows()
+    )
 
 
 def assert_engines_agree(kimport):

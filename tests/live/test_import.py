@@ -58,7 +58,9 @@ def test_latest_is_resolved_once_and_new_partitions_lose_nothing(kimport, any_ka
     produce(any_kafka, topic, lines(7))
     kimport.configure(brokers=any_kafka.bootstrap, topics=[topic], start="latest")
     process = kimport.start()
-    wait_until(lambda: '"offset": 7' in kimport("status", kimport.store, "--json", code=None).stdout)
+    wait_until(
+        lambda: '"offset": 7' in kimport("status", kimport.store, "--json", code=None).stdout
+    )
     kimport.stop(process, -signal.SIGKILL, signal.SIGKILL)
 
     admin = AdminClient({"bootstrap.servers": any_kafka.bootstrap})
@@ -197,7 +199,9 @@ def test_100_kills_lose_and_repeat_nothing(kimport, backlog, tmp_path):
 
 def test_racing_processes_that_are_paused_at_random_store_each_offset_once(kimport, backlog):
     kafka, topic, records = backlog
-    kimport.configure(slowly("1MiB") | {"flush_interval": "50ms"}, brokers=kafka.bootstrap, topics=[topic])
+    kimport.configure(
+        slowly("1MiB") | {"flush_interval": "50ms"}, brokers=kafka.bootstrap, topics=[topic]
+    )
     processes = [kimport.start("--until-caught-up") for _ in range(2)]
     chance = random.Random(2)
     while running := [process for process in processes if process.poll() is None]:

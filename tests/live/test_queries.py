@@ -69,4 +69,6 @@ def test_spark(events, expected, tmp_path):
     answer, rows = map(json.loads, done.stdout.splitlines())
     assert [tuple(row.values()) for row in answer] == expected
     stored = [(log["partition"], log["offset"], log["log"]["message"]) for log in events.logs()]
-    assert sorted((row["_partition"], row["_offset"], row["message"]) for row in rows) == sorted(stored)
+    assert sorted((row["_partition"], row["_offset"], row["message"]) for row in rows) == sorted(
+        stored
+    )

@@ -109,10 +109,9 @@ impl Importer {
         let server = Server::start(&config, &handle, until).await?;
         let (run, address) = (handle.0.clone(), server.as_ref().and_then(Server::address));
         let task = tokio::spawn(async move {
-            let tending = run
-                .stores
-                .iter()
-                .map(|(name, store)| store.tend(&config.logstores[name], &run.resources.input, run.stop.clone()));
+            let tending = run.stores.iter().map(|(name, store)| {
+                store.tend(&config.logstores[name], &run.resources.input, run.stop.clone())
+            });
             let verifying = run.stores.iter().filter_map(|(name, store)| {
                 let every = config.logstores[name].verify_every?;
                 Some(run.stop.run_until_cancelled(keep_verifying(
