@@ -12,11 +12,11 @@ mod offsets;
 mod tests;
 
 pub(crate) use client::Client;
+pub(crate) use config::deserialize_list;
 pub use config::{ConnectionConfig, SaslConfig, SaslMechanism, TlsConfig};
-pub(crate) use config::{deserialize_list, deserialize_tls};
-pub(crate) use consumer::{Assignment, Consumer, ConsumerOptions, Event, Marks, Move, Watermarks};
+pub(crate) use consumer::{Assignment, Consumer, ConsumerOptions, Event, Move, Watermarks};
 pub(crate) use group::Membership;
 pub use group::{Group, GroupMember, GroupOffset, GroupSummary};
-pub(crate) use metadata::{Topic, Topics};
+pub(crate) use metadata::Topics;
 pub(crate) use net::Dial;
 pub(crate) use offsets::At;

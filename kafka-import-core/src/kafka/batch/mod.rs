@@ -12,5 +12,5 @@ mod tests;
 pub(crate) use codec::Scratch;
 pub(crate) use header::{BatchHeader, Frame, MAGIC_AT};
 pub(crate) use reader::{Cause, Item, SpanReader, Undecodable};
-pub(crate) use record::{Headers, Message};
+pub(crate) use record::Message;
 pub(crate) use scan::{Aborted, OnDamage, Scan, Span, scan};
