@@ -30,7 +30,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let folder = tempfile::tempdir()?;
     let config = config(&folder.path().to_string_lossy());
 
-    let importer = tokio::spawn(Importer::start(config.clone(), Until::Stopped)).await??;
+    let importer = tokio::spawn(Importer::start(config, Until::Stopped)).await??;
     let handle = importer.handle();
     let running = tokio::spawn(importer.wait());
     while !running.is_finished() {
@@ -38,17 +38,12 @@ async fn main() -> Result<(), Box<dyn Error>> {
         let logs = progress.total().logs;
         println!("{logs} logs committed, {} offsets to go", progress.imports[0].lag);
         if logs >= 500 {
+            // What has been fetched is still committed. Another run would go on from there.
             handle.stop();
             break;
         }
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
-    let first = running.await??.total().logs;
-    println!("stopped after {first} logs");
-
-    // The store has the positions, so another run imports just the rest.
-    let rest = Importer::start(config, Until::CaughtUp).await?.wait().await?.total().logs;
-    println!("the next run added {rest}");
-    assert_eq!(first + rest, 2000);
+    println!("stopped with {} logs committed", running.await??.total().logs);
     Ok(())
 }

@@ -1,35 +1,47 @@
 """The commands beside `run` that talk to Kafka, on a real broker."""
 
 import json
+import re
 import signal
 import subprocess
+import urllib.request
+from collections.abc import Iterator
+from typing import Any
 
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from tests.servers import consume
+from tests.servers import Kafka, consume
 
-from .support import BINARY, assert_each_once_in_order, new_topic, produce, producer, wait_until
+from .support import (
+    BINARY,
+    Kimport,
+    assert_each_once_in_order,
+    new_topic,
+    produce,
+    producer,
+    wait_until,
+)
 
 
-def events(count, start=0):
+def events(count: int, start: int = 0) -> Iterator[str]:
     return (
         json.dumps({"n": n, "time": "2030-01-31T12:00:00Z"}) for n in range(start, start + count)
     )
 
 
-def group_names(kafka):
+def group_names(kafka: Kafka) -> set[str]:
     admin = AdminClient({"bootstrap.servers": kafka.bootstrap})
     return {group.group_id for group in admin.list_consumer_groups().result().valid}
 
 
-def verify(kimport, code=0):
+def verify(kimport: Kimport, code: int = 0) -> dict[str, Any]:
     return json.loads(kimport("verify", "--config", kimport.config, "--json", code=code).stdout)[
         "stores"
     ][0]
 
 
-def test_check_shows_the_backlog_and_leaves_no_trace(kimport, any_kafka):
+def test_check_shows_the_backlog_and_leaves_no_trace(kimport: Kimport, any_kafka: Kafka) -> None:
     topic = new_topic(any_kafka, 3)
     produce(any_kafka, topic, events(1500), 3)
     groups = group_names(any_kafka)
@@ -46,7 +58,7 @@ def test_check_shows_the_backlog_and_leaves_no_trace(kimport, any_kafka):
     assert f'did you mean "{topic}"' in kimport("check", "--config", kimport.config, code=1).stderr
 
 
-def test_a_capture_replays_as_the_java_consumer_reads(kimport, kafka):
+def test_a_capture_replays_as_the_java_consumer_reads(kimport: Kimport, kafka: Kafka) -> None:
     topic = new_topic(kafka, 2)
     produce(kafka, topic, events(1000), 2, compression_type="zstd")
     kimport.configure(brokers=kafka.bootstrap, topic_pattern=topic[:-1] + ".")
@@ -64,19 +76,12 @@ def test_a_capture_replays_as_the_java_consumer_reads(kimport, kafka):
     assert_each_once_in_order(kimport.logs(), consume(kafka.bootstrap, topic))
 
 
-def test_an_interrupted_capture_leaves_nothing(kimport, kafka):
+def test_an_interrupted_capture_leaves_nothing(kimport: Kimport, kafka: Kafka) -> None:
     topic = new_topic(kafka)
     produce(kafka, topic, ("x" * 1000 for _ in range(20_000)))
     # The broker holds this client to a trickle, so the capture is still going when it is interrupted.
-    quota = [
-        "--bootstrap-server",
-        kafka.bootstrap,
-        "--alter",
-        "--entity-type",
-        "clients",
-        "--entity-default",
-    ]
-    kafka.tool("kafka.admin.ConfigCommand", *quota, "--add-config", "consumer_byte_rate=100000")
+    quota = ["--alter", "--entity-type", "clients", "--entity-default"]
+    kafka.tool("ConfigCommand", *quota, "--add-config", "consumer_byte_rate=100000")
     try:
         command = [
             BINARY,
@@ -93,19 +98,19 @@ def test_an_interrupted_capture_leaves_nothing(kimport, kafka):
             process.send_signal(signal.SIGINT)
             assert process.wait(60) == 1
     finally:
-        kafka.tool("kafka.admin.ConfigCommand", *quota, "--delete-config", "consumer_byte_rate")
+        kafka.tool("ConfigCommand", *quota, "--delete-config", "consumer_byte_rate")
     assert list(kimport.folder.iterdir()) == []
 
 
-def test_groups_show_lag_and_leave_with_their_import(kimport, any_kafka):
+def test_groups_show_lag_and_leave_with_their_import(kimport: Kimport, any_kafka: Kafka) -> None:
     topic, config = new_topic(any_kafka, 2), ("--config", kimport.config)
     produce(any_kafka, topic, events(100), 2)
 
-    def described():
+    def described() -> dict[str, Any]:
         done = kimport("groups", "describe", *config, "--json", code=None)
         return json.loads(done.stdout) if done.returncode == 0 else {"offsets": []}
 
-    def run_until_copied(name):
+    def run_until_copied(name: str) -> tuple[subprocess.Popen[bytes], str]:
         kimport.configure(name=name, brokers=any_kafka.bootstrap, topics=[topic])
         process = kimport.start()
         wait_until(lambda: [it["lag"] for it in described()["offsets"]] == [0, 0])
@@ -129,7 +134,9 @@ def test_groups_show_lag_and_leave_with_their_import(kimport, any_kafka):
     assert "no group" in kimport("groups", "delete", group, *config, code=1).stderr
 
 
-def test_verify_accounts_for_transactions_rejects_and_rules(kimport, any_kafka):
+def test_verify_accounts_for_transactions_rejects_and_rules(
+    kimport: Kimport, any_kafka: Kafka
+) -> None:
     topic = new_topic(any_kafka, 3)
     produce(any_kafka, topic, [*events(3000), "oops", "[]"], 3, compression_type="lz4")
     sender = producer(any_kafka, transactional_id=topic)
@@ -161,7 +168,9 @@ def test_verify_accounts_for_transactions_rejects_and_rules(kimport, any_kafka):
     assert verify(kimport, code=1)["problems"] == [lacking]
 
 
-def test_verify_passes_over_a_late_start_deleted_records_and_a_new_topic(kimport, kafka):
+def test_verify_passes_over_a_late_start_deleted_records_and_a_new_topic(
+    kimport: Kimport, kafka: Kafka
+) -> None:
     topic, admin = new_topic(kafka), AdminClient({"bootstrap.servers": kafka.bootstrap})
     produce(kafka, topic, events(100))
     quick = [
@@ -193,7 +202,7 @@ def test_verify_passes_over_a_late_start_deleted_records_and_a_new_topic(kimport
     assert verify(kimport)["kafka"]["records"] == 200
 
 
-def test_a_run_verifies_on_a_schedule_and_records_a_failure(kimport, kafka):
+def test_a_run_verifies_on_a_schedule_and_records_a_failure(kimport: Kimport, kafka: Kafka) -> None:
     topic = new_topic(kafka, 2)
     kimport.configure(
         {"verify_every": "1s", "flush_interval": "100ms"}, brokers=kafka.bootstrap, topics=[topic]
@@ -210,3 +219,20 @@ def test_a_run_verifies_on_a_schedule_and_records_a_failure(kimport, kafka):
     assert event["kind"] == "verify_failed"
     assert segment.name in event["first"]
     kimport.stop(process)
+
+
+def test_rejects_that_came_over_http_are_retried(kimport: Kimport) -> None:
+    kimport.config.write_text(
+        "listen = '127.0.0.1:0'\n[logstores.app]\nurl = 'store'\nhttp = { max_log_size = 2 }"
+    )
+    process = kimport.start()
+    port = wait_until(lambda: re.search(r"listening on \S+:(\d+)\n", process.messages.read_text()))[
+        1
+    ]
+    urllib.request.urlopen(f"http://127.0.0.1:{port}/v1/logstores/app/logs", b"a\nlong\n").close()
+    kimport.stop(process)
+    kimport.config.write_text(kimport.config.read_text().replace("= 2 ", "= 20 "))
+    kimport("rejects", "retry", "--config", kimport.config, "--import", "http")
+    assert kimport("read", kimport.store).stdout == "a\nlong\n"
+    assert kimport.status()["rejected"] == 0
+    kimport("verify", "--config", kimport.config)

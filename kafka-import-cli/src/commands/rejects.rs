@@ -181,8 +181,8 @@ async fn print_bytes(
 async fn retry(config: Config, store: Option<String>, import: Option<&str>) -> Outcome {
     let names = match (&store, import) {
         (Some(store), _) => vec![config.logstore_at(store)?],
-        (None, Some(_)) => vec![config.logstore_of(config.import(import)?.0)],
-        (None, None) => config.logstores.keys().map(String::as_str).collect(),
+        (None, Some(name)) if config.imports.contains_key(name) => vec![config.logstore_of(name)],
+        (None, _) => config.logstores.keys().map(String::as_str).collect(),
     };
     for name in names {
         let done = retry_rejects(&config, &config.logstores[name].url, import).await?;

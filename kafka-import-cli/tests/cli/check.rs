@@ -72,3 +72,15 @@ fn it_refuses_what_a_run_would() {
         assert_eq!(folder.exits(2, CHECK).stderr, folder.run(2));
     }
 }
+
+#[test]
+fn it_refuses_a_changed_column_of_http_logs() {
+    let folder = Folder::replaying("events", "", "format = 'json'");
+    folder.run(0);
+    folder.write_config(
+        "listen = '127.0.0.1:0'\n[logstores.app]\nurl = 'store'\nhttp = { format = 'json', columns.level = 'int' }",
+    );
+    assert!(
+        folder.exits(2, CHECK).stderr.contains("http: the column \"level\" is stored as string")
+    );
+}

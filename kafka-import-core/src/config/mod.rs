@@ -21,7 +21,8 @@ pub(crate) use import::TopicFilter;
 pub use import::{ImportConfig, Isolation, OnGap, Routing, Start};
 use problem::{Problem, unknown_name};
 #[cfg(feature = "server")]
-pub(crate) use server::{ALARMS, HTTP_IMPORT};
+pub(crate) use server::ALARMS;
+pub(crate) use server::HTTP_IMPORT;
 pub use server::{AlarmConfig, HttpConfig, ServerConfig};
 
 use crate::model::check_name;

@@ -1,10 +1,20 @@
-//! Finds the configured logstore that a command line names.
+//! Finds the logstore that a command line names, and what writes to it.
 
-use super::Config;
+use super::{Config, HTTP_IMPORT, ImportConfig};
 use crate::logstore::Location;
 use crate::{Error, Result};
 
 impl Config {
+    /// The settings of what writes to a logstore under an import's name, which may be HTTP.
+    pub(crate) fn writer(&self, logstore: &str, import: &str) -> Option<ImportConfig> {
+        match self.server.http.get(logstore).filter(|_| import == HTTP_IMPORT) {
+            Some(http) => Some(ImportConfig { routing: http.routing, ..http.parsing() }),
+            None => {
+                self.imports.get(import).filter(|_| self.logstore_of(import) == logstore).cloned()
+            }
+        }
+    }
+
     /// The name of the logstore at this path or URL, however it is spelt, or with this name.
     pub fn logstore_at(&self, url: &str) -> Result<&str> {
         let identity = |url: &str| {

@@ -9,11 +9,14 @@ use futures::future::join_all;
 use futures::{StreamExt, stream};
 
 use super::sample::{Preview, Sample};
+use crate::config::HTTP_IMPORT;
 use crate::import::discovery::{Found, partitions, survey};
+use crate::import::encode::Recipe;
 use crate::import::resources::Resources;
 use crate::import::source::{Import, Source};
 use crate::kafka::{At, Topics};
 use crate::logstore::state::{Refusal, State};
+use crate::server::Server;
 use crate::{
     Config, Counters, Error, Logstore, LogstoreConfig, Offset, OnGap, Partition, Result,
     Suggestions,
@@ -102,11 +105,19 @@ pub struct Backlog {
 /// error means that the configuration itself is wrong; all other problems are in the result.
 pub async fn check(config: &Config) -> Result<Checked> {
     config.check()?;
+    Server::check(config)?;
     let (mut stores, mut trials) = (BTreeMap::new(), BTreeMap::new());
     let opened = join_all(config.logstores.values().map(check_store).collect::<Vec<_>>()).await;
-    for (name, (check, store)) in config.logstores.keys().zip(opened) {
+    for (name, (mut check, store)) in config.logstores.keys().zip(opened) {
+        let mut state = store.state();
+        if let Some(http) = config.server.http.get(name) {
+            let recipe =
+                Recipe::new(HTTP_IMPORT, http.parsing().plan()?, http.routing, store.clone());
+            let refusal = recipe.register(&mut state).err().map(|error| error.about("http"));
+            check.problem = check.problem.or(refusal);
+        }
         stores.insert(name.clone(), check);
-        trials.insert(name.as_str(), (store.state(), store));
+        trials.insert(name.as_str(), (state, store));
     }
     let resources = Arc::new(Resources::new(config.memory));
     let connect = async |name: &String| {

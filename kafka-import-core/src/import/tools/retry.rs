@@ -11,6 +11,7 @@ use jiff::SignedDuration;
 use serde::Serialize;
 
 use super::rework::{Recipes, Reworked, rework};
+use crate::config::HTTP_IMPORT;
 use crate::import::encode::upload_rejects;
 use crate::import::resources::Resources;
 use crate::logstore::Commit;
@@ -52,7 +53,7 @@ pub async fn retry_rejects(
     import: Option<&str>,
 ) -> Result<Retried> {
     config.check()?;
-    import.map(|name| config.import(Some(name))).transpose()?;
+    import.filter(|name| *name != HTTP_IMPORT).map(|name| config.import(Some(name))).transpose()?;
     let logstore = config.logstore_at(logstore)?;
     let store = Logstore::open_with(&config.logstores[logstore]).await?;
     let (state, files) = store.state_with_rejects().await?;
@@ -64,12 +65,11 @@ pub async fn retry_rejects(
 
     let (resources, mut done) = (Resources::new(config.memory), Retried::default());
     for (name, queue) in by_import {
-        let settings = config.imports.get(&name).filter(|_| config.logstore_of(&name) == logstore);
-        let Some(settings) = settings else {
+        let Some(settings) = config.writer(logstore, &name) else {
             done.unknown_imports.insert(name);
             continue;
         };
-        let recipes = Arc::new(Recipes::new(&name, settings, &store)?);
+        let recipes = Arc::new(Recipes::new(&name, &settings, &store)?);
         let retry = Retry { store: &store, resources: &resources, recipes, queue, seen: 0 };
         retry.run(&mut done).await.map_err(|error| error.about(format_args!("import {name}")))?;
     }
