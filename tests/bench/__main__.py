@@ -15,7 +15,8 @@ from tests.servers import cache_dir
 
 from . import report, topics
 from .cases import CASES
-from .contenders import CONTENDERS, Job
+from .contenders import CONTENDERS
+from .job import Job, Shared
 from .report import Result
 
 
@@ -51,15 +52,15 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _run_once(result: Result, scratch: Path, binary: Path | None) -> None:
+def _run_once(result: Result, shared: Shared, binary: Path | None) -> None:
     result.topic.warm()
     # One run's unwritten pages must not slow the next one's fsync.
     os.sync()
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        job = Job(CASES[result.case], result.topic, Path(folder), scratch, binary)
+    with tempfile.TemporaryDirectory(dir=shared.folder) as folder:
+        job = Job(CASES[result.case], result.topic, Path(folder), shared, binary)
         try:
             sample = CONTENDERS[result.contender](job)
-        except RuntimeError as error:
+        except (RuntimeError, OSError) as error:
             result.failures.append(str(error))
             outcome = f"FAILED: {error}"
         else:
@@ -71,10 +72,15 @@ def _run_once(result: Result, scratch: Path, binary: Path | None) -> None:
 
 def _measure(results: list[Result], args: argparse.Namespace) -> None:
     try:
-        with tempfile.TemporaryDirectory(prefix="bench-run-", dir=cache_dir()) as scratch:
-            for _ in range(args.runs):
+        with (
+            tempfile.TemporaryDirectory(prefix="bench-run-", dir=cache_dir()) as scratch,
+            ExitStack() as servers,
+        ):
+            shared = Shared(Path(scratch), servers)
+            for turn in range(args.runs):
                 for result in results:
-                    _run_once(result, Path(scratch), args.kimport)
+                    if turn == 0 or not CASES[result.case].once:
+                        _run_once(result, shared, args.kimport)
     finally:
         # An interrupted benchmark still reports the runs that it finished.
         args.json.write_text(json.dumps(report.document(results), indent=2) + "\n")

@@ -1,4 +1,4 @@
-"""The two Rust programs that the benchmark runs."""
+"""The Rust programs that the benchmark runs."""
 
 import json
 import shutil
@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from tests.servers.cache import cache_dir, cached
+from tests.servers.process import run
 
 _NATIVE = Path(__file__).parent / "native"
 _ROOT = Path(__file__).parents[2]
@@ -40,3 +41,14 @@ def native() -> Path:
         shutil.copy(_cargo(_NATIVE, program, "--target-dir", cache_dir() / "bench-target"), folder)
 
     return cached(program, "".join(path.read_text() for path in sources), build) / program
+
+
+@cache
+def delay_proxy() -> Path:
+    """It needs no crates, so it is built alone, in seconds."""
+    source = Path(__file__).with_name("delay.rs")
+
+    def build(folder: Path) -> None:
+        run(["rustc", "--edition=2024", "-O", "-Dwarnings", "--out-dir", folder, source], cwd=_ROOT)
+
+    return cached("delay", source.read_text(), build) / "delay"

@@ -53,12 +53,24 @@ class Case:
     versus: str | None = None
     # Makes this a case of reading a store, with this `--output`.
     read: str | None = None
+    # What surrounds kimport, if more than a broker and a folder; `contenders` lists the names.
+    setup: str | None = None
+    # With the `s3` setup: the milliseconds that proxies add to a round trip.
+    delay: int | None = None
+    # A case that takes many samples in one run is not repeated.
+    once: bool = False
+
+    @property
+    def drains(self) -> bool:
+        """Whether the work is the topic's data, so that a speed in MB means something."""
+        return self.setup not in ("topics", "imports", "latency", "idle")
 
 
 _ALL = ("kimport", "librdkafka", "librdkafka-malloc", "floor", "spark", "connect")
 _READERS = ("kimport", "polars")
 _TEXT = Data()
 _JSON = Data("json")
+_TINY = Data(partitions=1, messages=100)
 _KEYED = Data(keys=100_000)
 
 
@@ -89,6 +101,16 @@ CASES = {
     "shards-8": Case(Data(share=1 / 4), store=_shards(8, "5MiB")),
     "json-sparse": Case(Data("sparse"), versus="json"),
     "startup": Case(Data(messages=1000)),
+    "tls-scram": Case(_TEXT, setup="tls-scram", versus="text"),
+    "s3": Case(_TEXT, setup="s3", versus="text"),
+    "s3-delay-0ms": Case(_TEXT, setup="s3", delay=0, versus="s3"),
+    "s3-delay-50ms": Case(_TEXT, setup="s3", delay=50, versus="s3-delay-0ms"),
+    "listen": Case(_TEXT, setup="listen", versus="text"),
+    "upkeep": Case(_TEXT, setup="upkeep", versus="text"),
+    "topics-10000": Case(_TINY, setup="topics"),
+    "imports-200": Case(_TINY, setup="imports"),
+    "latency": Case(_TINY, setup="latency", once=True),
+    "idle-10000": Case(_TINY, setup="idle", once=True),
     "read-raw": Case(_TEXT, _READERS, read="raw"),
     "read-json": Case(_TEXT, _READERS, read="json"),
     "read-objects": Case(_JSON, _READERS, read="raw"),

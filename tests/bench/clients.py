@@ -5,7 +5,7 @@ must stay small. That is why each function imports what it needs.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from multiprocessing import get_context
@@ -65,13 +65,44 @@ def _end_offsets(brokers: str, topic: str) -> list[int]:
     return [replies[partition].result().offset for partition in latest]
 
 
-def stored_offsets(table: Path) -> dict[int, tuple[int, int]]:
+def stored_offsets(
+    table: Path | str, options: Mapping[str, str] | None
+) -> dict[int, tuple[int, int]]:
     """Each partition's rows and the sum of their offsets, in a Delta table or Parquet folder."""
     import polars as pl
 
-    is_delta = (table / "_delta_log").exists()
-    rows = pl.scan_delta(table) if is_delta else pl.scan_parquet(table / "**/*.parquet")
+    if options or Path(table, "_delta_log").exists():
+        rows = pl.scan_delta(table, storage_options=dict(options) if options else None)
+    else:
+        rows = pl.scan_parquet(Path(table, "**/*.parquet"))
     # Iceberg keeps the name `_partition` for itself, so the other contenders all use a longer one.
     partition = pl.col("^(_kafka)?_partition$")
     sums = rows.group_by(partition).agg(pl.len(), pl.sum("_offset")).collect(engine="streaming")
-    return {number: (count, total) for number, count, total in sums.iter_rows()}
+    # Logs that came over HTTP have no partition.
+    return {number: (count, total) for number, count, total in sums.drop_nulls().iter_rows()}
+
+
+def produce_times(brokers: str, places: list[tuple[str, int]], interval: float = 0) -> float:
+    """Sends the time on the monotonic clock to each topic and partition in turn.
+
+    Returns the longest that the broker took to acknowledge one.
+    """
+    from confluent_kafka import Producer
+
+    producer = Producer({"bootstrap.servers": brokers, "log_level": 4})
+    for topic in {topic for topic, _ in places}:
+        producer.list_topics(topic, timeout=60)
+    waits: list[float] = []
+    start = time.monotonic()
+    for turn, (topic, partition) in enumerate(places):
+        time.sleep(max(0, start + turn * interval - time.monotonic()))
+        producer.produce(
+            topic,
+            str(time.monotonic()),
+            partition=partition,
+            on_delivery=lambda _, message: waits.append(message.latency() or 0.0),
+        )
+        producer.poll(0)
+    if unsent := producer.flush(300):
+        raise RuntimeError(f"{unsent} messages were not produced")
+    return max(waits)

@@ -4,62 +4,22 @@ import json
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from tests.servers.process import Command, run
 
-from . import build, jvm
-from .cases import JSON_FIELDS, MB, Case
+from . import build, jvm, scale, steady, variants
+from .cases import JSON_FIELDS, MB
+from .job import Job
 from .measure import Sample, measure
-from .topics import Topic, arguments
-
-
-@dataclass(frozen=True)
-class Job:
-    case: Case
-    topic: Topic
-    # An empty folder for this run alone.
-    folder: Path
-    # Where stores stay between the runs that read them.
-    stores: Path
-    binary: Path | None
-
-    @property
-    def table(self) -> Path:
-        return self.folder / "table"
-
-    @property
-    def kimport(self) -> Path:
-        return self.binary or build.kimport()
-
-
-def _checked(job: Job, sample: Sample) -> Sample:
-    job.topic.check(job.table)
-    # Hadoop puts a checksum beside each local file, which no real store would hold.
-    files = (path for path in job.table.rglob("*") if path.is_file() and path.suffix != ".crc")
-    return replace(sample, stored=sum(path.stat().st_size for path in files))
-
-
-def _import_command(job: Job, store: Path) -> Command:
-    topic = job.topic
-    source = {"brokers": topic.brokers, "topics": [topic.name], "format": topic.data.format}
-    tables = {
-        "logstores.bench": {"url": str(store), "shard_rate": "unlimited", **job.case.store},
-        "imports.bench": {**source, **job.case.source},
-    }
-    lines = []
-    for name, settings in tables.items():
-        lines += [f"[{name}]", *(f"{key} = {json.dumps(value)}" for key, value in settings.items())]
-    config = job.folder / "kimport.toml"
-    config.write_text("\n".join(lines) + "\n")
-    return [job.kimport, "run", "--config", config, "--until-caught-up"]
+from .topics import arguments
 
 
 def _store_to_read(job: Job) -> Path:
-    store = job.stores / job.topic.name
+    store = job.shared.folder / job.topic.name
     if not store.exists():
-        run(_import_command(job, store))
+        run(job.drain(store))
     return store
 
 
@@ -75,10 +35,24 @@ def _read(job: Job, command: Command) -> Sample:
     return replace(sample, stored=size)
 
 
+_SETUPS: dict[str, Callable[[Job], Sample]] = {
+    "tls-scram": variants.tls_scram,
+    "s3": variants.s3,
+    "listen": variants.listen,
+    "upkeep": variants.upkeep,
+    "idle": steady.idle,
+    "latency": steady.latency,
+    "topics": scale.topics,
+    "imports": scale.imports,
+}
+
+
 def _kimport(job: Job) -> Sample:
+    if job.case.setup:
+        return _SETUPS[job.case.setup](job)
     if job.case.read:
         return _read(job, [job.kimport, "read", _store_to_read(job), "--output", job.case.read])
-    return _checked(job, measure(_import_command(job, job.table), job.folder))
+    return job.checked(measure(job.drain(job.table), job.folder))
 
 
 def _polars(job: Job) -> Sample:
@@ -101,7 +75,7 @@ def _librdkafka(job: Job, *launcher: str) -> Sample:
     }
     fields = [word for field in _fields(job) for word in ("--field", field)]
     command: Command = [*launcher, build.native(), "pipeline", *arguments(options), *fields]
-    return _checked(job, measure(command, job.folder))
+    return job.checked(measure(command, job.folder))
 
 
 def _librdkafka_malloc(job: Job) -> Sample:
@@ -119,11 +93,11 @@ def _floor(job: Job) -> Sample:
 
 
 def _spark(job: Job) -> Sample:
-    return _checked(job, jvm.spark(job.topic, _fields(job), job.table))
+    return job.checked(jvm.spark(job.topic, _fields(job), job.table))
 
 
 def _connect(job: Job) -> Sample:
-    return _checked(job, jvm.connect(job.topic, job.table))
+    return job.checked(jvm.connect(job.topic, job.table))
 
 
 CONTENDERS: dict[str, Callable[[Job], Sample]] = {

@@ -16,6 +16,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from .measure import usage_so_far
+
 LOGS_PER_REQUEST = 10
 CONNECTIONS = 600
 CONFIG = """
@@ -112,10 +114,8 @@ class Server:
         self.process.wait()
 
     def usage(self) -> dict[str, float]:
-        proc = Path(f"/proc/{self.process.pid}")
-        ticks = (proc / "stat").read_text().rsplit(")", 1)[1].split()[11:13]
-        peak = (proc / "status").read_text().split("VmHWM:")[1].split()[0]
-        return {"cpu_seconds": sum(map(int, ticks)) / 100, "peak_mib": round(int(peak) / 1024)}
+        cpu, peak = usage_so_far(self.process.pid)
+        return {"cpu_seconds": cpu, "peak_mib": round(peak / (1 << 20))}
 
 
 def stored(binary: Path, folder: Path) -> Counter[int]:

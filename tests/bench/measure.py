@@ -6,7 +6,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
@@ -23,6 +23,8 @@ class Sample:
     wall: float | None = None
     rss: int | None = None
     stored: int = 0
+    # What only this case measures, by name.
+    figures: dict[str, float] = field(default_factory=dict)
 
 
 def measure(
@@ -65,3 +67,11 @@ def measure(
         tail = log.read_text(errors="replace")[-3000:]
         raise RuntimeError(f"exited with {process.returncode} after {wall:.0f} s:\n{tail}")
     return Sample(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss * 1024)
+
+
+def usage_so_far(pid: int) -> tuple[float, int]:
+    """The CPU seconds and peak RSS of a process that is still running."""
+    proc = Path(f"/proc/{pid}")
+    ticks = (proc / "stat").read_text().rsplit(")", 1)[1].split()[11:13]
+    peak = (proc / "status").read_text().split("VmHWM:")[1].split()[0]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), int(peak) * 1024

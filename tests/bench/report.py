@@ -40,7 +40,13 @@ class Result:
 
     def speed(self, clock: str) -> float | None:
         """MB of message values for each second of `wall` or `cpu`."""
-        return _ratio(self.topic.value_bytes / MB, self.median(clock))
+        drained = self.topic.value_bytes if CASES[self.case].drains else 0
+        return _ratio(drained / MB, self.median(clock))
+
+    def figures(self) -> dict[str, float]:
+        runs = [sample.figures for sample in self.samples]
+        names = runs[0] if runs else {}
+        return {name: statistics.median(run[name] for run in runs) for name in names}
 
 
 def _ratio(top: float | None, bottom: float | None) -> float | None:
@@ -81,7 +87,13 @@ def markdown(results: Sequence[Result]) -> str:
                 _comparison(result, results),
             )
         )
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    notes = [
+        f"- {result.case}: " + "; ".join(f"{name} {value:g}" for name, value in figures.items())
+        for result in results
+        if (figures := result.figures())
+    ]
+    return "\n".join([*lines, "", *notes]).rstrip()
 
 
 def machine() -> str:
@@ -105,6 +117,7 @@ def document(results: Sequence[Result]) -> dict[str, object]:
                 "mb_per_cpu_second": result.speed("cpu"),
                 "peak_rss_mb": result.median("rss", MB),
                 "output_mb": result.median("stored", MB),
+                "figures": result.figures(),
                 "samples": [asdict(sample) for sample in result.samples],
                 "failures": result.failures,
             }

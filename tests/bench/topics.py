@@ -2,22 +2,58 @@
 
 import json
 import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from tests.servers import Kafka, cache_dir
-from tests.servers.process import run
+from tests.servers.process import HOST, run
+from tests.servers.security import PASSWORD, USER, add_scram_user, make_certificates, tls_properties
 
 from . import build, clients
 from .cases import MB, Data
+
+JVM = ("-Xms1g", "-Xmx1g", "-XX:+UseParallelGC")
+_MECHANISM = "SCRAM-SHA-512"
 
 
 def _home() -> Path:
     return cache_dir() / "bench-kafka"
 
 
-def broker() -> Kafka:
-    return Kafka(directory=_home(), jvm=("-Xms1g", "-Xmx1g", "-XX:+UseParallelGC"))
+@contextmanager
+def broker() -> Iterator[Kafka]:
+    """It has a plaintext listener, and one for TLS with SCRAM."""
+    with tempfile.TemporaryDirectory(prefix="bench-tls-", dir=cache_dir()) as folder:
+        make_certificates(Path(folder))
+        plain, secure = f"PLAINTEXT://{HOST}:{{port}}", f"SASL_SSL://{HOST}:{{extra_port}}"
+        login = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+        properties = {
+            "listeners": f"{plain},{secure}{{controller}}",
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT",
+            "sasl.enabled.mechanisms": _MECHANISM,
+            f"listener.name.sasl_ssl.{_MECHANISM.lower()}.sasl.jaas.config": login,
+            **tls_properties(Path(folder)),
+        }
+        with Kafka(properties=properties, directory=_home(), jvm=JVM) as kafka:
+            receipt = _home() / "secure.json"
+            # The user stays in the broker's data, as the receipt does.
+            if not receipt.exists():
+                add_scram_user(kafka)
+            connection = {
+                "brokers": f"{HOST}:{kafka.extra_ports[1]}",
+                "tls": {"ca_file": f"{folder}/ca.pem"},
+                "sasl": {"mechanism": _MECHANISM, "username": USER, "password": PASSWORD},
+            }
+            receipt.write_text(json.dumps(connection))
+            yield kafka
+
+
+def secure_connection() -> dict[str, object]:
+    """An import's keys for the running broker's secure listener."""
+    return dict(json.loads((_home() / "secure.json").read_text()))
 
 
 @dataclass(frozen=True)
@@ -44,11 +80,11 @@ class Topic:
                 while file.readinto(buffer):
                     pass
 
-    def check(self, table: Path) -> None:
+    def check(self, table: Path | str, options: Mapping[str, str] | None = None) -> None:
         """Fails if a table has lost or repeated any of this topic's messages."""
         ends = enumerate(self.end_offsets)
         expected = {partition: (end, end * (end - 1) // 2) for partition, end in ends if end}
-        found = clients.call(clients.stored_offsets, table)
+        found = clients.call(clients.stored_offsets, table, options)
         if found != expected:
             rows = sum(count for count, _ in found.values())
             raise RuntimeError(f"offsets are lost or repeated: {rows} rows for {self.messages}")

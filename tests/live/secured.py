@@ -15,13 +15,10 @@ from urllib.parse import parse_qs, unquote_plus
 from confluent_kafka import admin
 
 from tests.servers import Kafka
-from tests.servers.kafka import kafka_jars
-from tests.servers.process import HOST, free_ports, run
+from tests.servers.process import HOST, free_ports
+from tests.servers.security import PASSWORD, USER, add_scram_user, tls_properties
 
-USER = "ann"
-PASSWORD = "s3cret-p4ss w0rd"
 CLIENT_SECRET = "cl1ent:s3cret+%"
-STORE_PASSWORD = "changeit"
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
 # "brief" ends its sessions after a second, and "mutual" wants a client certificate.
 LISTENERS = {"tls": "SSL", "mutual": "SSL", "secure": "SASL_SSL", "brief": "SASL_PLAINTEXT"}
@@ -31,25 +28,6 @@ _LOGIN_MODULES = {
     "SCRAM-SHA-512": "scram.ScramLoginModule required",
     "OAUTHBEARER": "oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub=kafka",
 }
-
-
-def make_certificates(folder: Path) -> None:
-    """NAME.pem and NAME.key for `ca`, `broker` and `client`, and a self-signed `stranger`."""
-    signed = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE"
-    names = f"-addext subjectAltName=IP:{HOST},DNS:kafka.test"
-    options = {"ca": "", "stranger": "", "client": signed, "broker": f"{signed} {names}"}
-    commands = [
-        f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
-        f" -subj /CN={name} -keyout {name}.key -out {name}.pem {more}"
-        for name, more in options.items()
-    ]
-    locked = f"-passout pass:{STORE_PASSWORD}"
-    commands += [
-        f"openssl pkcs12 -export -in broker.pem -inkey broker.key -out broker.p12 {locked}",
-        f"keytool -importcert -noprompt -file ca.pem -keystore trust.p12 -storepass {STORE_PASSWORD}",
-    ]
-    for command in commands:
-        run(command.split(), cwd=folder)
 
 
 @dataclass
@@ -72,7 +50,7 @@ def secured_kafka(version: str, certificates: Path) -> Iterator[Secured]:
     ports = free_ports(len(LISTENERS))
     addresses = {name: f"{HOST}:{port}" for name, port in zip(LISTENERS, ports, strict=True)}
     with Kafka(version, properties=_properties(version, certificates, addresses)) as kafka:
-        _add_scram_user(kafka)
+        add_scram_user(kafka)
         yield Secured(kafka, addresses)
 
 
@@ -93,28 +71,12 @@ def _properties(version: str, certificates: Path, addresses: dict[str, str]) -> 
         "allow.everyone.if.no.acl.found": "true",
         "super.users": "User:ANONYMOUS",
     }
-    for store, file in (("keystore", "broker.p12"), ("truststore", "trust.p12")):
-        properties[f"ssl.{store}.type"] = "PKCS12"
-        properties[f"ssl.{store}.location"] = certificates / file
-        properties[f"ssl.{store}.password"] = STORE_PASSWORD
+    properties |= tls_properties(certificates)
     for listener in ("secure", "brief"):
         for mechanism, module in _LOGIN_MODULES.items():
             key = f"listener.name.{listener}.{mechanism.lower()}.sasl.jaas.config"
             properties[key] = f"org.apache.kafka.common.security.{module};"
     return properties
-
-
-def _add_scram_user(kafka: Kafka) -> None:
-    for mechanism in ("SCRAM-SHA-256", "SCRAM-SHA-512"):
-        change = ["--alter", "--entity-type=users", f"--entity-name={USER}"]
-        change.append(f"--add-config={mechanism}=[password={PASSWORD}]")
-        if kafka.version.startswith("2."):
-            settings = (kafka.directory / "zookeeper.properties").read_text()
-            port = settings.split("clientPort=")[1].split()[0]
-            java = ["java", "-cp", f"{kafka_jars(kafka.version)}/*", "kafka.admin.ConfigCommand"]
-            run([*java, f"--zookeeper={HOST}:{port}", *change])
-        else:
-            kafka.tool("ConfigCommand", *change)
 
 
 def token(seconds: float = 3600) -> str:

@@ -9,13 +9,11 @@ from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import ResourceType
 
 from tests.servers import VERSIONS
+from tests.servers.security import PASSWORD, USER, make_certificates
 
 from .secured import (
     CLIENT_SECRET,
-    PASSWORD,
-    USER,
     Secured,
-    make_certificates,
     secured_kafka,
     token,
     token_endpoint,
