@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import socket
 import subprocess
 import urllib.request
 from collections.abc import Iterator
@@ -76,29 +77,17 @@ def test_a_capture_replays_as_the_java_consumer_reads(kimport: Kimport, kafka: K
     assert_each_once_in_order(kimport.logs(), consume(kafka.bootstrap, topic))
 
 
-def test_an_interrupted_capture_leaves_nothing(kimport: Kimport, kafka: Kafka) -> None:
-    topic = new_topic(kafka)
-    produce(kafka, topic, ("x" * 1000 for _ in range(20_000)))
-    # The broker holds this client to a trickle, so the capture is still going when it is interrupted.
-    quota = ["--alter", "--entity-type", "clients", "--entity-default"]
-    kafka.tool("ConfigCommand", *quota, "--add-config", "consumer_byte_rate=100000")
-    try:
-        command = [
-            BINARY,
-            "capture",
-            "--brokers",
-            kafka.bootstrap,
-            "--topic",
-            topic,
-            "--to",
-            kimport.folder / "copy",
-        ]
-        with subprocess.Popen(command) as process:
-            wait_until(lambda: list(kimport.folder.rglob("*.log")))
+def test_an_interrupted_capture_leaves_nothing(kimport: Kimport) -> None:
+    # A broker that never answers keeps the capture going until it is interrupted.
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(60)
+        source = ["--brokers", f"127.0.0.1:{silent.getsockname()[1]}", "--topic", "t"]
+        command = [BINARY, "capture", *source, "--to", kimport.folder / "copy"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE) as process, silent.accept()[0]:
+            assert list(kimport.folder.iterdir()) != []
             process.send_signal(signal.SIGINT)
-            assert process.wait(60) == 1
-    finally:
-        kafka.tool("ConfigCommand", *quota, "--delete-config", "consumer_byte_rate")
+            assert b"interrupted" in process.communicate(timeout=60)[1]
+    assert process.returncode == 1
     assert list(kimport.folder.iterdir()) == []
 
 
