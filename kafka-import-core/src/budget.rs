@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 const UNIT: usize = 1024;
 
@@ -11,7 +11,8 @@ const UNIT: usize = 1024;
 pub(crate) struct Budget {
     units: usize,
     free: Arc<Semaphore>,
-    pressure: Arc<Notify>,
+    /// How many reservations are waiting.
+    waiting: watch::Sender<usize>,
 }
 
 /// Bytes held from a [`Budget`], given back on drop.
@@ -21,7 +22,7 @@ pub(crate) struct Reservation(OwnedSemaphorePermit);
 impl Budget {
     pub(crate) fn new(bytes: usize) -> Self {
         let units = (bytes / UNIT).clamp(1, u32::MAX as usize);
-        Self { units, free: Arc::new(Semaphore::new(units)), pressure: Arc::default() }
+        Self { units, free: Arc::new(Semaphore::new(units)), waiting: watch::Sender::new(0) }
     }
 
     pub(crate) fn capacity(&self) -> usize {
@@ -35,16 +36,27 @@ impl Budget {
     /// Waits for `bytes`. More than the whole pool waits for all of it, so that it runs alone.
     pub(crate) async fn reserve(&self, bytes: usize) -> Reservation {
         let units = bytes.div_ceil(UNIT).min(self.units);
-        if self.free.available_permits() < units {
-            self.pressure.notify_waiters();
+        if let Ok(permit) = self.free.clone().try_acquire_many_owned(units as u32) {
+            return Reservation(permit);
         }
+        self.waiting.send_modify(|count| *count += 1);
+        let _waiting = Waiting(&self.waiting);
         let permit = self.free.clone().acquire_many_owned(units as u32).await;
         Reservation(permit.expect("the semaphore is never closed"))
     }
 
-    /// Ends when someone next has to wait, so that holders of idle memory can pass it on.
+    /// Ends when someone is waiting, so that holders of idle memory can pass it on.
     pub(crate) async fn pressure(&self) {
-        self.pressure.notified().await;
+        let _ = self.waiting.subscribe().wait_for(|count| *count > 0).await;
+    }
+}
+
+/// Counts a reservation as waiting until it is served or given up.
+struct Waiting<'a>(&'a watch::Sender<usize>);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.send_modify(|count| *count -= 1);
     }
 }
 
@@ -53,5 +65,28 @@ impl Reservation {
     pub(crate) fn shrink_to(&mut self, bytes: usize) {
         let spare = self.0.num_permits().saturating_sub(bytes.div_ceil(UNIT));
         drop(self.0.split(spare));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn pressure_lasts_for_as_long_as_someone_waits() {
+        let budget = Budget::new(8 * UNIT);
+        let held = budget.reserve(UNIT).await;
+        assert!(budget.pressure().now_or_never().is_none());
+
+        let mut whole = Box::pin(budget.reserve(usize::MAX));
+        assert!(futures::poll!(&mut whole).is_pending());
+        assert!(budget.pressure().now_or_never().is_some());
+
+        drop(held);
+        let _whole = whole.await;
+        assert_eq!(budget.used(), budget.capacity());
+        assert!(budget.pressure().now_or_never().is_none());
     }
 }
