@@ -21,6 +21,8 @@ const DISCOVER_EVERY: Duration = Duration::from_secs(5);
 /// How long a stop waits for a commit that the shard rate holds back, and for any commit.
 const STOP_WHEN_HELD: Duration = Duration::from_secs(2);
 const STOP_AT_LAST: Duration = Duration::from_secs(20);
+/// How long an import that gave up its memory during an outage rests before it tries again.
+const GIVE_WAY: Duration = Duration::from_secs(5);
 /// How long a bounded run waits for a partition to have a leader.
 const LEADER_WAIT: Duration = Duration::from_secs(30);
 
@@ -70,7 +72,15 @@ impl Driver {
         while let Some(prepared) = stop.run_until_cancelled(self.prepare(&mut orders)).await {
             prepared?;
             let commits = import.monitor.commits();
-            match Session::new(import, &mut orders).run().await? {
+            let ended = tokio::select! {
+                ended = Session::new(import, &mut orders).run() => Some(ended?),
+                () = self.is_in_the_way(), if import.resources.stores > 1 => None,
+            };
+            let Some(ended) = ended else {
+                stop.run_until_cancelled(sleep(GIVE_WAY)).await;
+                continue;
+            };
+            match ended {
                 (Outcome::Drained, Some(End::Done)) => break,
                 (Outcome::Drained, Some(End::Failed(error))) => return Err(error),
                 (Outcome::Drained, _) => {
@@ -106,6 +116,21 @@ impl Driver {
             orders.ends = Some(ends);
         }
         Ok(())
+    }
+
+    /// Ends when the store is out and the memory that waits for it is wanted for other stores.
+    async fn is_in_the_way(&self) {
+        let Import { recipe, resources, .. } = &*self.import;
+        loop {
+            sleep(GIVE_WAY / 5).await;
+            tokio::select! {
+                () = resources.input.pressure() => {}
+                () = resources.output.pressure() => {}
+            }
+            if recipe.store.activity().outage.is_some() {
+                return;
+            }
+        }
     }
 
     async fn keep_discovering(&self) -> Result<()> {

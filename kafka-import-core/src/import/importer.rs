@@ -82,7 +82,8 @@ impl Importer {
     ) -> Result<Self> {
         try_join_all(stores.iter().map(|(name, store)| store.prepare(&config.logstores[name])))
             .await?;
-        let resources = Arc::new(Resources::new(Size(config.memory.0 - config.http_memory().0)));
+        let resources = Resources::new(Size(config.memory.0 - config.http_memory().0));
+        let resources = Arc::new(resources.shared_by(sources.len(), stores.len()));
         let mut imports = Vec::new();
         for (name, source) in config.imports.keys().zip(sources) {
             let store = stores[config.logstore_of(name)].clone();

@@ -18,6 +18,9 @@ use crate::{Error, Partition, Result};
 /// Changes that may wait for the committer at once.
 const QUEUED: usize = 1024;
 
+/// Pieces of one job that may be uploaded before their turn. They then wait without holding memory.
+const UPLOADED: usize = 8;
+
 /// Dropping it abandons whatever is not committed; that is read again from the stored positions.
 pub(super) struct Pipeline {
     stages: Option<mpsc::Sender<Stage>>,
@@ -53,8 +56,8 @@ pub(super) struct Turn(mpsc::OwnedPermit<Stage>);
 
 impl Pipeline {
     pub(super) fn new(import: Arc<Import>) -> Self {
-        // With the stage being committed, that is one job ready for each worker that finishes.
-        let (stages, queue) = mpsc::channel(import.resources.workers + 1);
+        // With the stage being committed, that is one being gathered and two waiting for a worker.
+        let (stages, queue) = mpsc::channel(import.resources.workers + 2);
         Self {
             stages: Some(stages),
             task: AbortOnDropHandle::new(tokio::spawn(commit_in_order(import, queue))),
@@ -85,7 +88,7 @@ impl Pipeline {
 
 impl Turn {
     pub(super) fn hand_in(self, import: &Arc<Import>, work: Work) {
-        let (sender, steps) = mpsc::channel(1);
+        let (sender, steps) = mpsc::channel(UPLOADED);
         let import = import.clone();
         let task = tokio::spawn(async move {
             let last = match work {

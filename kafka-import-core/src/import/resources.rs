@@ -23,7 +23,10 @@ pub(crate) struct Resources {
     pub segment_bytes: usize,
     /// A job is dispatched when it holds this much as fetched.
     pub job_bytes: usize,
+    /// The size to ask for in one response.
     pub fetch_bytes: usize,
+    /// How many logstores draw on this.
+    pub stores: usize,
     free: Arc<Semaphore>,
     idle: Arc<Mutex<Vec<Tools>>>,
 }
@@ -49,9 +52,17 @@ impl Resources {
             segment_bytes: (output / (workers + 1)).min(32 * MIB),
             job_bytes,
             fetch_bytes: (job_bytes / 2).min(4 * MIB),
+            stores: 1,
             free: Arc::new(Semaphore::new(workers)),
             idle: Arc::default(),
         }
+    }
+
+    /// Makes responses small enough that those which `imports` have waiting leave room for others.
+    pub(crate) fn shared_by(mut self, imports: usize, stores: usize) -> Self {
+        self.stores = stores;
+        self.fetch_bytes = self.fetch_bytes.min(self.input.capacity() / 8 / imports.max(1));
+        self
     }
 
     pub(crate) fn busy_workers(&self) -> usize {

@@ -11,7 +11,7 @@ use super::discovery::{self, Coverage};
 use super::group::Share;
 use super::job::Job;
 use super::moves::Jump;
-use super::pipeline::{Outcome, Pipeline, Work};
+use super::pipeline::{Outcome, Pipeline, Turn, Work};
 use super::source::Import;
 use crate::kafka::batch::Span;
 use crate::kafka::{Assignment, Consumer, Event, Move};
@@ -54,11 +54,14 @@ pub(super) struct Session<'a> {
     due: Option<Instant>,
     /// Work that waits for room in the pipeline. Nothing is taken from the consumer meanwhile.
     ready: VecDeque<Work>,
+    /// Room in the pipeline, taken before spans are, so that they never wait for it in memory.
+    turn: Option<Turn>,
 }
 
 impl<'a> Session<'a> {
     pub(super) fn new(import: &'a Arc<Import>, orders: &'a mut Orders) -> Self {
-        let consumer = import.source.consumer(&import.resources);
+        // A response that the shards need many flushes for would hold its memory all that time.
+        let consumer = import.source.consumer(&import.resources, import.flush_quota() / 2);
         import.monitor.watch(consumer.watermarks());
         Self {
             import,
@@ -70,6 +73,7 @@ impl<'a> Session<'a> {
             gathering: Job::default(),
             due: None,
             ready: VecDeque::new(),
+            turn: None,
         }
     }
 
@@ -82,18 +86,20 @@ impl<'a> Session<'a> {
             }
             if end.is_some() {
                 self.flush();
-                if self.ready.is_empty() {
-                    self.pipeline.close();
-                }
             }
-            self.import.monitor.backed_up(!self.ready.is_empty());
+            if let Some(turn) = self.turn.take_if(|_| !self.ready.is_empty()) {
+                turn.hand_in(self.import, self.ready.pop_front().expect("it is not empty"));
+            }
+            if end.is_some() && self.ready.is_empty() {
+                self.turn = None;
+                self.pipeline.close();
+            }
+            self.import.monitor.backed_up(self.turn.is_none());
             let (reading, turn) = (end.is_none(), self.pipeline.turn());
             tokio::select! {
                 biased;
                 outcome = self.pipeline.outcome() => return Ok((outcome?, end)),
-                turn = turn, if !self.ready.is_empty() => {
-                    turn.hand_in(self.import, self.ready.pop_front().expect("the branch's condition"));
-                }
+                turn = turn, if self.turn.is_none() => self.turn = Some(turn),
                 () = self.orders.stop.cancelled(), if reading => end = Some(End::Done),
                 () = sleep_until(self.due.unwrap_or_else(Instant::now)), if self.due.is_some() => self.flush(),
                 _ = self.orders.coverage.changed(), if reading => {
@@ -105,7 +111,7 @@ impl<'a> Session<'a> {
                     let _ = self.import.recipe.store.refresh().await;
                     self.assign();
                 }
-                event = self.consumer.next(), if reading && self.ready.is_empty() => match event {
+                event = self.consumer.next(), if reading && self.turn.is_some() => match event {
                     Ok(Event::Spans(spans)) => self.gather(spans),
                     Ok(Event::Moved { partition, at, cause }) => end = self.jump(partition, at, cause),
                     Err(error) => end = Some(End::Failed(error)),

@@ -10,6 +10,8 @@ use crate::error::suggestion;
 use crate::kafka::{At, Client, Consumer, ConsumerOptions, Topics};
 use crate::{Error, Logstore, Result, replay};
 
+const LEAST_FETCH: u64 = 32 * crate::units::KIB as u64;
+
 /// A connection to the cluster or the replayed folder that an import names.
 pub(crate) struct Source {
     pub client: Client,
@@ -71,11 +73,11 @@ impl Source {
         Ok(found)
     }
 
-    pub(crate) fn consumer(&self, resources: &Resources) -> Consumer {
+    pub(crate) fn consumer(&self, resources: &Resources, most_bytes: u64) -> Consumer {
         let options = ConsumerOptions {
             read_committed: self.config.isolation == Isolation::ReadCommitted,
             budget: resources.input.clone(),
-            fetch_bytes: resources.fetch_bytes,
+            fetch_bytes: (resources.fetch_bytes as u64).min(most_bytes).max(LEAST_FETCH) as usize,
             bandwidth: self.config.bandwidth.bytes_per_second(),
         };
         Consumer::new(self.client.clone(), options)

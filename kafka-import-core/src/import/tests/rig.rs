@@ -55,13 +55,21 @@ pub(super) async fn start(
     files: &Faulty,
     until: Until,
 ) -> Result<Importer> {
+    start_with(config, broker, [(APP.into(), files.handle())].into(), until).await
+}
+
+pub(super) async fn start_with(
+    config: &Config,
+    broker: &Broker,
+    stores: std::collections::BTreeMap<String, crate::Logstore>,
+    until: Until,
+) -> Result<Importer> {
     config.check()?;
     let mut sources = Vec::new();
     for (name, import) in &config.imports {
         let client = Client::connect_with(&import.connection, name, broker.dial()).await?;
         sources.push(Source::new(client, import, None).await?);
     }
-    let stores = [(APP.into(), files.handle())].into();
     Importer::start_on(config.clone(), until, sources, stores, Instant::now()).await
 }
 

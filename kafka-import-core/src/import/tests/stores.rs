@@ -1,5 +1,6 @@
 //! Stores that fail and stall, and what an import leaves in them.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kafka_protocol::messages::ApiKey;
@@ -10,7 +11,7 @@ use super::rig::*;
 use crate::logstore::testing::{Fault, Op};
 use crate::replay::testing::{Batch, Codec, Record};
 use crate::units::{KIB, MIB};
-use crate::{Bottleneck, ErrorKind, Size, Until};
+use crate::{Bottleneck, ErrorKind, Rate, Size, Until};
 
 #[tokio::test(start_paused = true)]
 async fn a_doubtful_reply_gives_one_commit() {
@@ -160,4 +161,38 @@ async fn logs_near_the_size_limit_leave_commits_small_and_larger_ones_are_reject
     assert_eq!(rig.rejects().await[0].bytes.as_ref().unwrap().len(), 3 * MIB + 1);
     let commits = History::of(&rig.files).await.commits;
     assert!(commits.iter().all(|commit| commit.len() < 8 * KIB));
+}
+
+#[tokio::test(start_paused = true)]
+async fn stores_that_are_slow_or_down_leave_memory_for_the_others() {
+    for down in [false, true] {
+        let (mut rig, mut rng) = (Rig::new(1), fastrand::Rng::with_seed(1));
+        rig.config.memory = Size::mib(16);
+        rig.broker.create_topic("busy", 1);
+        let mut stores = BTreeMap::from([(APP.to_owned(), rig.files.handle())]);
+        let others: Vec<_> = (0..12).map(|_| Rig::new(1).files).collect();
+        for (number, files) in others.iter().enumerate() {
+            let name = format!("other-{number}");
+            let (mut store, mut import) = (rig.logstore().clone(), rig.import().clone());
+            (store.url, store.max_shards) = (name.clone(), Some(store.shards));
+            store.shard_rate = if down { Rate::Unlimited } else { Rate::PerSecond(Size(4096)) };
+            (import.logstore, import.topics) = (Some(name.clone()), vec!["busy".into()]);
+            rig.config.logstores.insert(name.clone(), store);
+            rig.config.imports.insert(name.clone(), import);
+            stores.insert(name, files.handle());
+        }
+        rig.import().logstore = Some(APP.into());
+        let importer = start_with(&rig.config, &rig.broker, stores, Until::Stopped).await.unwrap();
+        others.iter().filter(|_| down).for_each(|files| files.outage());
+        for _ in 0..128 {
+            let line =
+                || std::iter::repeat_with(|| rng.alphanumeric()).take(KIB).collect::<String>();
+            rig.broker.append("busy", 0, &Batch::of(std::iter::repeat_with(line).take(16)));
+        }
+        sleep(SECOND * 10).await;
+        rig.produce(0, "a", 0..10);
+        sleep(SECOND * 10).await;
+        assert_eq!(rig.counters().await.logs, 10, "down: {down}");
+        stop(importer).await;
+    }
 }

@@ -31,7 +31,7 @@ pub(super) struct Wanted {
 
 impl Fetcher {
     pub(super) fn new(import: &Import, patience: Duration) -> Self {
-        let consumer = import.source.consumer(&import.resources);
+        let consumer = import.source.consumer(&import.resources, u64::MAX);
         Self { consumer, patience, wanted: BTreeMap::new(), abandoned: Vec::new() }
     }
 
