@@ -136,7 +136,7 @@ impl Driver {
     async fn keep_discovering(&self) -> Result<()> {
         loop {
             sleep(DISCOVER_EVERY).await;
-            self.discover().await?;
+            tokio::join!(self.discover(), self.import.measure_lag()).0?;
         }
     }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::encode::Piece;
 use super::source::Import;
-use crate::kafka::Watermarks;
+use crate::kafka::{At, Watermarks};
 use crate::logstore::Counters;
 use crate::logstore::state::{Hold, State};
 use crate::model::Micros;
@@ -143,6 +143,8 @@ struct Notes {
     watermarks: Option<Watermarks>,
     ends: BTreeMap<Partition, Offset>,
     backlog: Option<u64>,
+    /// Where the logs start and end, from when fetching was too held back to say.
+    asked: (BTreeMap<Partition, Offset>, BTreeMap<Partition, Offset>),
     backed_up: bool,
     columns_capped: bool,
     expansion: Option<f32>,
@@ -219,6 +221,18 @@ fn behind(position: Offset, end: Offset) -> u64 {
 }
 
 impl Import {
+    /// Keeps lag true while the import is held back, as only a fetch says how long a log is.
+    pub(super) async fn measure_lag(&self) {
+        let held = self.monitor.notes().backed_up || self.progress().bottleneck.is_some();
+        let partitions = if held { self.monitor.notes().reading.clone() } else { Vec::new() };
+        let offsets = async |at| match partitions.is_empty() {
+            true => BTreeMap::new(),
+            false => self.source.client.offsets(&partitions, at).await.unwrap_or_default(),
+        };
+        let asked = (offsets(At::Earliest).await, offsets(self.source.end()).await);
+        self.monitor.notes().asked = asked;
+    }
+
     pub(super) fn progress(&self) -> ImportProgress {
         let (store, notes) = (&self.recipe.store, self.monitor.notes());
         let (state, activity, now) =
@@ -230,12 +244,15 @@ impl Import {
                 continue;
             };
             let marks = notes.watermarks.as_ref().and_then(|marks| marks.get(partition));
-            let end = notes.ends.get(partition).copied().or(marks.map(|marks| marks.stable));
+            let (start, end) = marks.map(|marks| (marks.start, marks.stable)).unzip();
+            let start = start.max(notes.asked.0.get(partition).copied());
+            let end = end.max(notes.asked.1.get(partition).copied());
+            let end = notes.ends.get(partition).copied().or(end);
             let Some(end) = end.filter(|end| *end > offset) else { continue };
             lag += behind(offset, end);
             oldest = oldest.min(notes.times.get(partition).copied().unwrap_or(now));
             // A log that starts at 0 has had nothing deleted yet.
-            if let Some(start) = marks.map(|marks| marks.start).filter(|start| *start > 0) {
+            if let Some(start) = start.filter(|start| *start > 0) {
                 retention_margin = retention_margin
                     .min(behind(start, offset) as f64 / behind(start, end).max(1) as f64);
             }

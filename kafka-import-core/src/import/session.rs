@@ -17,7 +17,7 @@ use crate::kafka::batch::Span;
 use crate::kafka::{Assignment, Consumer, Event, Move};
 use crate::logstore::state::Stored;
 use crate::units::MIB;
-use crate::{Error, Offset, Partition, Result};
+use crate::{Error, Offset, Partition, Result, Routing};
 
 /// The size of the logs that a job should hold, and so of a segment when there is a backlog.
 const JOB_LOGS: u64 = 32 * MIB as u64;
@@ -61,7 +61,10 @@ pub(super) struct Session<'a> {
 impl<'a> Session<'a> {
     pub(super) fn new(import: &'a Arc<Import>, orders: &'a mut Orders) -> Self {
         // A response that the shards need many flushes for would hold its memory all that time.
-        let consumer = import.source.consumer(&import.resources, import.flush_quota() / 2);
+        // But routing by partition fills several shards at once only from several partitions.
+        let by_partition = import.recipe.routing == Routing::Partition;
+        let most_bytes = if by_partition { u64::MAX } else { import.flush_quota() / 2 };
+        let consumer = import.source.consumer(&import.resources, most_bytes);
         import.monitor.watch(consumer.watermarks());
         Self {
             import,

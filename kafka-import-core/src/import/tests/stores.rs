@@ -196,3 +196,18 @@ async fn stores_that_are_slow_or_down_leave_memory_for_the_others() {
         stop(importer).await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn lag_keeps_growing_while_nothing_is_fetched() {
+    let mut rig = Rig::new(1);
+    let importer = rig.follow().await;
+    rig.files.always(Op::Put, "data/", Fault::Fail);
+    for round in 0..30 {
+        rig.produce(0, "a", round * 10..round * 10 + 10);
+        sleep(SECOND * 2).await;
+    }
+    sleep(SECOND * 10).await;
+    let progress = &importer.handle().progress().imports[0];
+    assert!(progress.read_messages < 300);
+    assert_eq!(progress.lag, 300);
+}
