@@ -210,7 +210,7 @@ impl Found {
 fn second_import(name: &str, twin: &str, topic: &str) -> Error {
     Error::config(format!(
         "the import \"{twin}\" has read the topic \"{topic}\" into this store, so its logs would be stored twice; \
-         if you renamed it, run `kimport imports rename STORE {twin} {name}`; \
+         leave the topic to one import; if you renamed it, run `kimport imports rename STORE {twin} {name}`; \
          to read the topic again on purpose, run `kimport imports retire STORE {twin}`"
     ))
 }

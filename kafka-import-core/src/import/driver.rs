@@ -84,8 +84,14 @@ impl Driver {
                 (Outcome::Drained, Some(End::Done)) => break,
                 (Outcome::Drained, Some(End::Failed(error))) => return Err(error),
                 (Outcome::Drained, _) => {
-                    orders.ends = None;
                     self.discover().await?;
+                    if self.bounded {
+                        // From the first session on, an outage is waited out.
+                        match self.bound(&mut orders).await {
+                            Err(error) if !error.is_transient() => return Err(error),
+                            _ => {}
+                        }
+                    }
                 }
                 (Outcome::Stale(reason), _) => {
                     tracing::debug!(
@@ -107,14 +113,18 @@ impl Driver {
     }
 
     async fn prepare(&self, orders: &mut Orders) -> Result<()> {
-        let Import { recipe, monitor, .. } = &*self.import;
         // This queues behind any commit of the last session that is still under way.
-        recipe.store.commit(|_| Ok(())).await?;
+        self.import.recipe.store.commit(|_| Ok(())).await?;
         if self.bounded && orders.ends.is_none() {
-            let ends = self.find_ends().await?;
-            monitor.bound(&ends, &recipe.store.state(), &recipe.import);
-            orders.ends = Some(ends);
+            self.bound(orders).await?;
         }
+        Ok(())
+    }
+
+    async fn bound(&self, orders: &mut Orders) -> Result<()> {
+        let (Import { recipe, monitor, .. }, ends) = (&*self.import, self.find_ends().await?);
+        monitor.bound(&ends, &recipe.store.state(), &recipe.import);
+        orders.ends = Some(ends);
         Ok(())
     }
 
@@ -127,7 +137,10 @@ impl Driver {
                 () = resources.input.pressure() => {}
                 () = resources.output.pressure() => {}
             }
-            if recipe.store.activity().outage.is_some() {
+            let activity = recipe.store.activity();
+            if activity.outage.is_some()
+                || activity.hold == Some(crate::logstore::state::Hold::DiskFull)
+            {
                 return;
             }
         }

@@ -14,6 +14,9 @@ use crate::kafka::Membership;
 use crate::logstore::state::State;
 use crate::{ImportConfig, Offset, Partition};
 
+/// After this many discoveries out of touch with the group, a member no longer trusts its share:
+/// new partitions, and those of dead members, would go unread.
+const TROUBLES: u32 = 5;
 /// The least time between two copies of a bounded run's positions.
 const COPY_EVERY: Duration = Duration::from_millis(250);
 /// A cluster's first group has to wait for the offsets topic to be made.
@@ -61,19 +64,26 @@ pub(super) async fn be_member(
     let mut member =
         Membership::join(import.source.client.clone(), group.clone(), "kimport".into());
     let mut copied = Copied::default();
+    let (mut given, mut troubles) = (None::<BTreeSet<Partition>>, 0);
     coverage.mark_changed();
     loop {
         tokio::select! {
             Ok(()) = coverage.changed() => {
                 member.subscribe(coverage.borrow_and_update().clone());
-                let waiting = matches!(*share.borrow(), Share::Joining | Share::Yielded);
-                if let Some(error) = member.trouble().filter(|_| waiting) {
-                    tracing::warn!("{}: reading every partition until it can join {group}: {error}", import.name());
-                    share.send_replace(Share::All);
+                let (trouble, has_all) = (member.trouble(), *share.borrow() == Share::All);
+                troubles = trouble.as_ref().map_or(0, |_| troubles + 1);
+                match (trouble, &given) {
+                    (Some(error), _) if !has_all && (given.is_none() || troubles > TROUBLES) => {
+                        tracing::warn!("{}: reading every partition until it can join {group}: {error}", import.name());
+                        share.send_replace(Share::All);
+                    }
+                    (None, Some(given)) if has_all => drop(share.send_replace(Share::Assigned(given.clone()))),
+                    _ => {}
                 }
             }
             partitions = member.changed() => {
                 tracing::debug!("{}: the group {group} gave this process {} partitions", import.name(), partitions.len());
+                (given, troubles) = (Some(partitions.clone()), 0);
                 share.send_replace(Share::Assigned(partitions));
                 copied = Copied::default();
             }

@@ -22,6 +22,9 @@ use crate::{Error, Offset, Partition, Result, Routing};
 /// The size of the logs that a job should hold, and so of a segment when there is a backlog.
 const JOB_LOGS: u64 = 32 * MIB as u64;
 
+/// A bounded run that gets nothing for this long asks whether its topics still reach their ends.
+const SILENCE: std::time::Duration = std::time::Duration::from_secs(60);
+
 /// What to read, and for how long.
 pub(super) struct Orders {
     pub coverage: watch::Receiver<Coverage>,
@@ -82,7 +85,7 @@ impl<'a> Session<'a> {
 
     pub(super) async fn run(mut self) -> Result<(Outcome, Option<End>)> {
         self.assign();
-        let mut end = None;
+        let (mut end, mut heard) = (None, Instant::now());
         loop {
             if end.is_none() && self.orders.ends.is_some() && self.unfinished.is_empty() {
                 end = Some(End::Done);
@@ -102,7 +105,7 @@ impl<'a> Session<'a> {
             tokio::select! {
                 biased;
                 outcome = self.pipeline.outcome() => return Ok((outcome?, end)),
-                turn = turn, if self.turn.is_none() => self.turn = Some(turn),
+                turn = turn, if self.turn.is_none() => (self.turn, heard) = (Some(turn), Instant::now()),
                 () = self.orders.stop.cancelled(), if reading => end = Some(End::Done),
                 () = sleep_until(self.due.unwrap_or_else(Instant::now)), if self.due.is_some() => self.flush(),
                 _ = self.orders.coverage.changed(), if reading => {
@@ -114,11 +117,14 @@ impl<'a> Session<'a> {
                     let _ = self.import.recipe.store.refresh().await;
                     self.assign();
                 }
-                event = self.consumer.next(), if reading && self.turn.is_some() => match event {
+                event = self.consumer.next(), if reading && self.turn.is_some() => match event.inspect(|_| heard = Instant::now()) {
                     Ok(Event::Spans(spans)) => self.gather(spans),
                     Ok(Event::Moved { partition, at, cause }) => end = self.jump(partition, at, cause),
                     Err(error) => end = Some(End::Failed(error)),
                 },
+                () = sleep_until(heard + SILENCE), if reading && self.turn.is_some() && self.orders.ends.is_some() => {
+                    end = Some(End::Rediscover);
+                }
                 () = self.import.resources.input.pressure(), if self.due.is_some() => self.flush(),
             }
         }
@@ -130,7 +136,12 @@ impl<'a> Session<'a> {
         let wanted: HashSet<_> = {
             let (coverage, share) =
                 (self.orders.coverage.borrow_and_update(), self.orders.share.borrow_and_update());
-            discovery::partitions(&coverage).filter(|partition| share.has(partition)).collect()
+            discovery::partitions(&coverage)
+                .filter(|partition| {
+                    share.has(partition)
+                        && self.orders.ends.as_ref().is_none_or(|ends| ends.contains_key(partition))
+                })
+                .collect()
         };
         let gone: Vec<_> = self
             .reading

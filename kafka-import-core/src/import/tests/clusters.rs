@@ -358,3 +358,19 @@ async fn one_failing_import_does_not_stop_the_others() {
     assert_eq!(error.kind(), ErrorKind::Denied);
     assert!(error.to_string().starts_with("import denied: secret/0"), "{error}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_bounded_run_ends_when_its_topic_is_deleted_under_it() {
+    let mut rig = Rig::new(1);
+    rig.import().bandwidth = crate::Rate::PerSecond(crate::Size(32 << 10));
+    for round in 0..400 {
+        rig.produce(0, "a", round * 100..round * 100 + 100);
+    }
+    let importer =
+        start(&rig.config, &rig.broker, &rig.files, crate::Until::CaughtUp).await.unwrap();
+    wait_until(async || rig.position(0).await > 0).await;
+    rig.broker.delete_topic(APP);
+    let progress = tokio::time::timeout(SECOND * 600, importer.wait()).await.unwrap().unwrap();
+    assert_eq!(progress.total().logs as i64, rig.position(0).await);
+    assert!(progress.total().logs < 40_000);
+}

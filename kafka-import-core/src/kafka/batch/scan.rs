@@ -87,7 +87,21 @@ pub(crate) fn scan(
     aborted: Option<Vec<Aborted>>,
     on_damage: OnDamage,
 ) -> Result<Scan> {
+    scan_below(Offset::MAX, partition, records, from, until, aborted, on_damage)
+}
+
+/// Like [`scan`], for a log that is known to end at `high`.
+pub(crate) fn scan_below(
+    high: Offset,
+    partition: &Partition,
+    records: Bytes,
+    from: Offset,
+    until: Option<Offset>,
+    aborted: Option<Vec<Aborted>>,
+    on_damage: OnDamage,
+) -> Result<Scan> {
     let mut scanner = Scanner {
+        high,
         records: &records,
         at: 0,
         until: until.unwrap_or(Offset::MAX),
@@ -116,6 +130,7 @@ struct Scanner<'a> {
     /// How many bytes the span holds.
     at: usize,
     until: Offset,
+    high: Offset,
     span: Span,
     transactions: Transactions,
     /// How many more bytes the search for valid batches may checksum, which keeps it linear.
@@ -166,15 +181,20 @@ impl Scanner<'_> {
         self.span.to > self.span.from
     }
 
-    /// No checksum covers a base offset, so it has to agree with the batches on either side.
+    /// No checksum covers a base offset, so it has to agree with the batches on either side,
+    /// and with the log's end.
     fn is_in_order(&self, header: &BatchHeader) -> bool {
         let to = self.span.to;
         if header.base <= to {
             return header.base == to || (header.base >= 0 && !self.has_moved());
         }
         let rest = &self.records[self.at + header.size..];
-        !matches!(Frame::read(rest), Frame::Batch(next)
-            if (to + 1..header.end).contains(&next.base) && next.is_intact(rest))
+        let overlaps = |next: BatchHeader| {
+            (to + 1..header.end).contains(&next.base)
+                && (next.size > rest.len() || next.is_intact(rest))
+        };
+        header.end <= self.high
+            && !matches!(Frame::read(rest), Frame::Batch(next) if overlaps(next))
     }
 
     fn accept(&mut self, header: &BatchHeader) {

@@ -65,6 +65,8 @@ pub(super) struct Cursor {
     until: Option<Offset>,
     read_committed: bool,
     doubt: Option<Doubt>,
+    /// The position was stored without a topic id, and nothing has been read on from it yet.
+    unproven: bool,
     /// The last record read has to be found again first.
     verify: bool,
     /// Metadata has left the partition out since it was last read.
@@ -93,6 +95,7 @@ impl Cursor {
             backoff: Backoff::default(),
             density: None,
             doubt: None,
+            unproven: topic_id.is_none(),
             verify: false,
             vanished: false,
             fresh: true,
@@ -155,7 +158,7 @@ impl Cursor {
         let (offset, doubt) = (self.position.offset, self.doubt.take());
         let recreated = Step::Moved(Move::Recreated { topic_id: None });
         let truncated = |resume, epoch| Step::Moved(Move::Truncated { resume, epoch });
-        let anonymous = self.is_anonymous();
+        let anonymous = self.is_anonymous() || self.unproven;
         let cut_by_election = !self.vanished && self.epoch() != self.position.epoch;
         match (finding.epoch_end, finding.start, finding.end) {
             (Some(end), ..) if end < offset && anonymous && !cut_by_election => return recreated,
@@ -256,7 +259,7 @@ impl Cursor {
         let Position { epoch, last: earlier, .. } = self.position;
         self.position =
             Position { offset: span.to, epoch: span.epoch.or(epoch), last: last.or(earlier) };
-        (self.strikes, self.empties, self.vanished) = (0, 0, false);
+        (self.strikes, self.empties, self.vanished, self.unproven) = (0, 0, false, false);
         spans.push(span);
         match self.until {
             Some(until) if until <= self.position.offset => Step::Done,

@@ -6,7 +6,9 @@ use kafka_protocol::messages::fetch_response::PartitionData;
 use uuid::Uuid;
 
 use super::Marks;
-use crate::kafka::batch::{Aborted, Frame, OnDamage, Scan, Scratch, Span, SpanReader, scan};
+use crate::kafka::batch::{
+    Aborted, Frame, OnDamage, Scan, Scratch, Span, SpanReader, scan, scan_below,
+};
 use crate::{Error, Offset, Partition};
 
 #[derive(Clone, Debug)]
@@ -104,7 +106,8 @@ impl Reading {
                 let aborted =
                     listed.map(|it| Aborted { producer: it.producer_id.0, first: it.first_offset });
                 let aborted = self.read_committed.then(|| aborted.collect());
-                scan(partition, records, offset, until, aborted, on_damage)
+                let high = if end < 0 { Offset::MAX } else { end };
+                scan_below(high, partition, records, offset, until, aborted, on_damage)
             }
         };
         match scanned {

@@ -115,6 +115,9 @@ impl<T> Reader<T> {
             let first = store.read(tail).next().await.transpose()?;
             start = Some(first.map_or(state.next_cursor(), |log| log.cursor));
         }
+        // A query that is refused must not make or move the reader.
+        let probe = Query { from: None, tail: Some(0), follow: false, ..query.clone() };
+        store.read(probe).next().await.transpose()?;
         Ok(Self {
             store: store.clone(),
             name: name.into(),

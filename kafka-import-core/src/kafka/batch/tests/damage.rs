@@ -159,3 +159,20 @@ fn mutated_batches_never_panic_repeat_or_grow_the_buffer() {
     }
     assert!(undecodable > 5000, "only {undecodable} mutations reached the decoder");
 }
+
+#[test]
+fn a_base_offset_past_the_end_of_the_log_moves_no_position() {
+    let log =
+        [Batch::of(["a", "b"]).encode(0, 0), Batch::of(["c"]).encode(2 + (1 << 32), 0)].concat();
+    let scan = crate::kafka::batch::scan_below(
+        9,
+        &partition(),
+        log.into(),
+        0,
+        Some(9),
+        None,
+        OnDamage::Stop,
+    )
+    .unwrap();
+    assert_eq!((scan.span.unwrap().to, scan.damaged), (2, true));
+}
