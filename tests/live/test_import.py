@@ -213,3 +213,21 @@ def test_racing_processes_that_are_paused_at_random_store_each_offset_once(kimpo
     assert [process.returncode for process in processes] == [0, 0]
     assert all("imported 0 logs" not in process.messages.read_text() for process in processes)
     assert_each_once_in_order(kimport.logs(), records)
+
+
+def test_a_quota_far_below_the_fetch_size_only_slows_it(kimport, kafka):
+    topic = new_topic(kafka)
+    produce(kafka, topic, lines(60_000), batch_size=16_384)
+    entity = [
+        "kafka.admin.ConfigCommand",
+        "--alter",
+        "--entity-type=clients",
+        "--entity-name=kimport",
+    ]
+    kafka.tool(*entity, "--add-config=consumer_byte_rate=100000")
+    try:
+        kimport.configure(brokers=kafka.bootstrap, topics=[topic])
+        kimport.catch_up()
+    finally:
+        kafka.tool(*entity, "--delete-config=consumer_byte_rate")
+    assert kimport.count() == 60_000

@@ -131,14 +131,21 @@ impl<S: Sink> Run<'_, S> {
             return Ok(());
         };
         let decoded;
+        let mut garbled = false;
         let (text, raw) = match (plan.encoding == encoding_rs::UTF_8).then(|| utf8(bytes)) {
             Some(Some(text)) if !text.starts_with(BOM) => (text, None),
             _ => {
-                decoded = plan.encoding.decode(bytes).0;
+                (decoded, _, garbled) = plan.encoding.decode(bytes);
                 (&*decoded, (decoded.as_bytes() != bytes).then_some(bytes))
             }
         };
         let mut message = Message { bytes, text, size, raw };
+        // Text in another encoding, UTF-16 above all, would slip past a mask.
+        if plan.is_private() && plan.rules.has_masks() && (garbled || text.contains('\0')) {
+            let error =
+                Unparsable::at(0, "not text in the import's encoding, so a mask cannot inspect it");
+            return error.or_else(|error| self.unparsable(&message, error));
+        }
         self.records(&mut message).or_else(|error| self.unparsable(&message, error))
     }
 

@@ -57,6 +57,15 @@ impl Plan {
         if config.format == Format::Combined && time.field.is_none() && time.pattern.is_none() {
             time.field = Some("time".into());
         }
+        if syntax.is_some()
+            && !rules.privacy.is_empty()
+            && time.pattern.is_some()
+            && time.field.is_none()
+        {
+            return Err(Error::config(
+                "time.pattern: it could read what the rules remove or mask; name time.field too",
+            ));
+        }
         let times = Times::new(&time)?;
         let (declared, mut paths) = Declared::new(config, &times)?;
         let has_fields = syntax.is_some() || rules.make_fields();

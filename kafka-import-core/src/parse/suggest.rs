@@ -163,8 +163,12 @@ impl Survey {
             timed_texts: 0,
             keys: BTreeMap::new(),
         };
-        let config =
-            ParseConfig { on_error: OnError::Stop, columns: BTreeMap::new(), ..config.clone() };
+        let config = ParseConfig {
+            on_error: OnError::Stop,
+            columns: BTreeMap::new(),
+            time: Default::default(),
+            ..config.clone()
+        };
         let mut parser = Parser::new(Arc::new(Plan::new(&config, u32::MAX as usize / 2, None)?));
         for message in messages.iter().map(AsRef::as_ref) {
             let stopped = parser.parse(Some(message), message.len(), &mut survey).is_err();

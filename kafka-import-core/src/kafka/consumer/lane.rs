@@ -36,6 +36,8 @@ pub(super) struct Lane {
     link: Link,
     role: Role,
     session: Session,
+    /// How many times responses are halved, to fit a quota.
+    refusals: u8,
     /// One permit, which the lane's last event holds until it is taken.
     turn: Arc<Semaphore>,
 }
@@ -43,7 +45,7 @@ pub(super) struct Lane {
 impl Lane {
     pub(super) async fn run(shared: Arc<Shared>, link: Link, role: Role) {
         let (stop, turn) = (link.stop.clone(), Arc::new(Semaphore::new(1)));
-        let mut lane = Self { shared, link, role, session: Session::default(), turn };
+        let mut lane = Self { shared, link, role, session: Session::default(), refusals: 0, turn };
         if let Some(Err(error)) = stop.run_until_cancelled(lane.serve()).await {
             tracing::debug!("fetching was interrupted: {error}");
             lane.shared.update(|state| state.node_failed(lane.link.id, &error));
@@ -104,7 +106,7 @@ impl Lane {
         let Shared { client, options, .. } = &*self.shared;
         let (room, rack) = {
             let state = self.shared.state();
-            (state.room, client.rack().filter(|_| state.uses_replicas()))
+            ((state.room >> self.refusals).max(1), client.rack().filter(|_| state.uses_replicas()))
         };
         connection.renew().await?;
         let terms = Terms { wait, room, rack, read_committed: options.read_committed };
@@ -135,6 +137,10 @@ impl Lane {
                 state.stalled(self.link.id);
             }
         });
+        // A quota refuses whole any response that is larger than its window allows.
+        let refused = !throttle.is_zero() && !reading.served();
+        self.refusals =
+            if refused { (self.refusals + 1).min(8) } else { self.refusals.saturating_sub(1) };
         let eager = self.role != Role::Watch && reading.served();
         let earliest = if eager { sent } else { sent + LINGER };
         Ok(if throttle.is_zero() { earliest } else { Instant::now() + throttle.min(MAX_THROTTLE) })

@@ -24,7 +24,16 @@ impl Line<'_, '_> {
     fn fields(&mut self) -> Option<()> {
         self.until("remote_addr", b" ")?;
         self.until("ident", b" ")?;
+        let from = self.at;
         self.until("remote_user", b" [")?;
+        // With something before the address, such as a virtual host, every field would be shifted.
+        let user = &self.bytes[from..self.at - 2];
+        if user.starts_with(b"- ")
+            || user.ends_with(b" -")
+            || user.windows(3).any(|it| it == b" - ")
+        {
+            return None;
+        }
         self.until("time", b"] ")?;
         let request = self.quoted(self.at)?;
         self.take("request", self.at + 1, request, request + 1);

@@ -175,9 +175,11 @@ impl Groups {
     fn read(&mut self, start: usize, out: &mut Fields<'_>) -> Read {
         let end = out.source.len();
         let text = out.source[start..end].trim_end_matches(['\r', '\n']);
-        if self.regex.captures_read(&mut self.found, text).is_none() {
+        let Some(matched) = self.regex.captures_read(&mut self.found, text) else {
             return Unparsable::at(start, "no match for the format's pattern");
-        }
+        };
+        // What the pattern passes over, such as a stack trace's later lines, must not vanish.
+        out.object.inexact |= matched.len() < text.len();
         for (group, name) in self.regex.capture_names().enumerate() {
             if let (Some(name), Some((from, to))) = (name, self.found.get(group)) {
                 out.push(name, Kind::String, slot(start + from..start + to));

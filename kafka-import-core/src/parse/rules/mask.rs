@@ -30,7 +30,20 @@ impl Masker {
                  or write + for *",
             ));
         }
-        Ok(Self { path, regex, with: config.with.clone().unwrap_or_else(|| "***".into()) })
+        let with = config.with.clone().unwrap_or_else(|| "***".into());
+        // A reference to no group stands for nothing, so `$1xxxx` would silently drop text.
+        for found in compile_regex(r"\$\$|\$\{(\w+)\}|\$([0-9A-Za-z_]+)")?.captures_iter(&with) {
+            let Some(name) = found.get(1).or(found.get(2)).map(|name| name.as_str()) else {
+                continue;
+            };
+            let numbered = name.parse().is_ok_and(|group: usize| group < regex.captures_len());
+            if !numbered && !regex.capture_names().any(|known| known == Some(name)) {
+                return Err(Error::config(format!(
+                    "with: the pattern has no group \"{name}\"; end a group's number with braces, as in \"${{1}}xxxx\""
+                )));
+            }
+        }
+        Ok(Self { path, regex, with })
     }
 
     /// Names the rule without its pattern, which may spell out a secret.

@@ -60,6 +60,12 @@ impl Rules {
                     "a text log's only field is \"content\"; set a format, such as \"json\"",
                 )));
             }
+            if matches!(step, Step::Remove(_) | Step::Mask(_)) {
+                step.paths()
+                    .iter()
+                    .try_for_each(|path| check_reach(&path.0, rules))
+                    .map_err(about)?;
+            }
             all.push(step);
         }
         Ok(all)
@@ -83,7 +89,13 @@ impl Rules {
             for earlier in &mut self.steps {
                 let Step::Parse(unpack) = earlier else { continue };
                 // A mask of all text can inspect what stays text, unless JSON escapes hide it.
-                unpack.guarded |= !step.paths().is_empty() || matches!(unpack.syntax, Syntax::Json);
+                if !step.paths().is_empty() || matches!(unpack.syntax, Syntax::Json) {
+                    unpack.guarded = true;
+                    self.privacy.insert(format!(
+                        "parse {} before remove or mask",
+                        Column::fold(&unpack.path.0)
+                    ));
+                }
             }
         }
         self.steps.push(step);
@@ -91,6 +103,10 @@ impl Rules {
 
     pub(super) fn is_empty(&self) -> bool {
         self.steps.is_empty()
+    }
+
+    pub(super) fn has_masks(&self) -> bool {
+        self.masks().next().is_some()
     }
 
     /// Whether they can give a text log fields other than its content.
@@ -106,6 +122,29 @@ impl Rules {
     pub(super) fn masked<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         let masks = self.masks().filter(|mask| mask.path.is_none());
         masks.fold(bytes.into(), |bytes, mask| mask.bytes(&bytes).map_or(bytes, Cow::Owned))
+    }
+}
+
+/// Refuses a name that would hide nothing, though it looks as if it should.
+fn check_reach(name: &str, rules: &[Rule]) -> Result<()> {
+    if name.contains(['*', '[', ',']) || name.starts_with("$.") {
+        return Err(Error::config(format!(
+            "\"{name}\" is not a field's name; write a dotted one, which reaches every element of an \
+             array, and put several in a list"
+        )));
+    }
+    let parsed = rules.iter().filter_map(|rule| match rule {
+        Rule::Parse(parse) if parse.prefix != format!("{}.", parse.field) => {
+            Some((parse, path::inside(name, &parse.field)?))
+        }
+        _ => None,
+    });
+    match parsed.into_iter().find(|(_, rest)| !rest.is_empty()) {
+        None => Ok(()),
+        Some((parse, rest)) => Err(Error::config(format!(
+            "a parse rule puts the fields of \"{}\" at the top level; name \"{}{rest}\", after that rule",
+            parse.field, parse.prefix
+        ))),
     }
 }
 

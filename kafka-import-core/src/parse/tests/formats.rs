@@ -87,3 +87,18 @@ fn access_logs_need_no_settings() {
     );
     assert_eq!(output.logs[0].time, Some(1_700_000_000_000_000));
 }
+
+#[test]
+fn what_a_regex_passes_over_is_kept() {
+    let output =
+        run("format = 'regex'\npattern = '^(?<message>.*)'", &["boom\n  at Foo", "fine\n"]);
+    assert_eq!(output.logs[0].raw.as_deref(), Some(&b"boom\n  at Foo"[..]));
+    assert_eq!(output.logs[1].raw, None);
+}
+
+#[test]
+fn an_access_log_with_a_prefix_is_not_read_into_the_wrong_fields() {
+    let line =
+        r#"example.com:80 192.0.2.1 - - [14/Nov/2023:22:13:20 +0000] "GET / HTTP/1.1" 200 5"#;
+    assert_eq!(one("format = 'combined'", line), format!("text:{line}"));
+}

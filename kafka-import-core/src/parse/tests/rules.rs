@@ -165,3 +165,37 @@ fn privacy_rules_are_described_without_their_patterns() {
     assert!(!format!("{:?}", both.privacy_rules()).contains("hunter2"));
     assert_eq!(*both.masked(b"\xffhunter2\xfe"), *b"\xff***\xfe");
 }
+
+#[test]
+fn privacy_rules_that_would_hide_nothing_or_lose_text_are_refused() {
+    let unpack = "{ parse = { field = 'message', format = 'json' } }";
+    for (settings, part) in [
+        ("rules = [{ remove = 'password, token' }]".to_owned(), "in a list"),
+        ("rules = [{ remove = 'items[0].cvv' }]".into(), "dotted"),
+        (format!("rules = [{unpack}, {{ remove = 'message.pw' }}]"), "name \"pw\""),
+        (r"rules = [{ mask = { pattern = '(\d{4})\d+', with = '$1xxxx' } }]".into(), "no group"),
+        (r"rules = [{ remove = 'born' }]".to_owned() + "\ntime.pattern = '.+'", "time.field"),
+    ] {
+        let error =
+            parsing(&format!("{JSON}{settings}")).and_then(|it| it.plan().map(drop)).unwrap_err();
+        assert!(error.to_string().contains(part), "{error}");
+    }
+}
+
+#[test]
+fn a_parse_rule_that_brings_a_field_to_a_remove_rule_cannot_be_dropped() {
+    let rules = |list: &str| {
+        parsing(&format!("{JSON}rules = [{list}]")).unwrap().plan().unwrap().privacy_rules()
+    };
+    let both = rules("{ parse = { field = 'message', format = 'json' } }, { remove = 'pw' }");
+    assert!(!both.is_subset(&rules("{ remove = 'pw' }")));
+}
+
+#[test]
+fn text_that_a_mask_cannot_decode_is_withheld() {
+    let utf16: Vec<u8> = "secret1".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let output =
+        run(r"rules = [{ mask = { pattern = 'secret\d' } }]", &[&utf16[..], b"s\xe9cret1"]);
+    assert!(output.logs.is_empty());
+    assert_eq!(output.rejects.iter().map(|it| &it.bytes).collect::<Vec<_>>(), [&None, &None]);
+}

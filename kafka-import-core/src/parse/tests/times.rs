@@ -117,3 +117,13 @@ fn a_pattern_cuts_the_time_out_of_text() {
     assert_eq!((output.logs[0].time, output.counts.bad_times), (Some(SECOND), 1));
     assert_eq!(time(r"pattern = '\d+'", "\"Date(1700000000000)\""), Some(SECOND));
 }
+
+#[test]
+fn a_pattern_as_people_write_it_never_gives_another_date() {
+    let read = |format: &str, text: &str| {
+        let settings = format!("{JSON}time = {{ field = 't', format = '{format}' }}");
+        run(&settings, &[format!(r#"{{"t":"{text}"}}"#)]).logs[0].time
+    };
+    assert_eq!(read("YYYY-MM-DD HH:mm:ss", "2023-11-14 22:13:20"), Some(1_700_000_000_000_000));
+    assert_eq!(read("dd/MM/yyyy HH:mm:ss", "14/11/23 22:13:20"), None);
+}

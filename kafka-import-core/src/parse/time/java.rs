@@ -23,6 +23,10 @@ pub(super) fn translate(pattern: &str) -> Result<String> {
     if !out.contains("%p") {
         out = out.replace("%I", "%H");
     }
+    // Beside a month, `DD` can only mean its day.
+    if ["%m", "%b", "%B"].iter().any(|month| out.contains(month)) {
+        out = out.replace("%j", "%d");
+    }
     // An optional fraction is the one optional section with a strftime form.
     Ok(out.replace("[.%f]", "%.f"))
 }

@@ -61,6 +61,10 @@ impl Layout {
         if let Some(time) = parts.timestamp() {
             return Some(micros(time));
         }
+        // `yyyy` would take the `23` of a two-digit year for the year 23.
+        if parts.year().is_some_and(|year| year < 100) {
+            return None;
+        }
         if parts.year().is_some() || parts.iso_week_year().is_some() {
             return place(parts.to_datetime().ok()?, stated, zone);
         }

@@ -127,7 +127,12 @@ impl Envelope {
                     format_args!("the body is not JSON: {} at {at}", error.error_type),
                 )
             })?,
-            Layout::Unstated if text.trim_ascii_start().starts_with(b"[") => {
+            Layout::Unstated
+                if matches!(
+                    (text.trim_ascii_start(), config.parse.format),
+                    ([b'[', ..], _) | ([b'{', ..], Format::Json)
+                ) =>
+            {
                 json_records(text, most).unwrap_or_else(|_| lines(text, config))
             }
             Layout::Lines | Layout::Unstated => lines(text, config),
