@@ -105,9 +105,12 @@ impl Process {
     pub(super) fn pause(&self, rng: &mut Rng) -> Gate {
         let places = [
             (Op::Put, "data/"),
+            (Op::Put, "data/"),
+            (Op::Put, "data/"),
             (Op::Put, "_delta_log/0"),
             (Op::Put, "_delta_log/0"),
             (Op::Put, "checkpoint"),
+            (Op::Get, "_delta_log/0"),
             (Op::Get, "_delta_log/0"),
             (Op::Get, "data/"),
             (Op::List, "_delta_log"),

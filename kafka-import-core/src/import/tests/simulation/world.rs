@@ -199,8 +199,13 @@ impl World {
         self.undos.push((self.tick + self.rng.u32(2..ticks), Box::new(undo)));
     }
 
+    fn pause(&mut self, process: usize) {
+        let gate = self.processes[process].pause(&mut self.rng);
+        let longest = self.rng.choice([8, 40]).unwrap();
+        self.undo_within(longest, move |_| gate.open());
+    }
+
     fn happen(&mut self, happening: Happening) {
-        tracing::debug!("tick {}: {happening:?}", self.tick);
         let alive = (0..self.processes.len()).filter(|index| self.processes[*index].is_alive());
         let victim = self.rng.choice(alive.collect::<Vec<_>>()).unwrap();
         match happening {
@@ -208,12 +213,13 @@ impl World {
             Happening::Kill => self.processes[victim].kill(),
             Happening::Stop => self.processes[victim].stop(),
             Happening::Doubt => self.processes[victim].doubt(&mut self.rng),
-            Happening::Pause => {
-                let gate = self.processes[victim].pause(&mut self.rng);
-                self.undo_within(40, move |_| gate.open());
-            }
+            Happening::Pause => self.pause(victim),
             Happening::Maintain => {
                 self.tool(async |store: Logstore| store.maintain(None).await.map(drop));
+                // It would seldom live long enough to be chosen.
+                if self.rng.bool() {
+                    self.pause(self.processes.len() - 1);
+                }
             }
             Happening::Reshard => {
                 let rng = self.rng.fork();
