@@ -133,6 +133,24 @@ async fn a_topic_that_is_made_again_is_imported_whole() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn records_of_a_deleted_topic_do_not_stand_for_the_new_ones_at_their_offsets() {
+    let mut rig = Rig::new(1);
+    rig.broker.append(APP, 0, &Batch::of(values("old", 0..10)));
+    let slow = rig.files.peer();
+    let gate = slow.pause(Op::Put, "data/");
+    let late = start(&rig.config, &rig.broker, &slow, Until::CaughtUp).await.unwrap();
+    gate.reached().await;
+    rig.broker.delete_topic(APP);
+    rig.broker.create_topic(APP, 1);
+    rig.catch_up().await.unwrap();
+    rig.produce(0, "new", 0..10);
+    gate.open();
+    finish(late).await.unwrap();
+    rig.catch_up().await.unwrap();
+    rig.assert_exact().await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_writer_that_slept_does_not_bring_back_a_topic_that_is_gone() {
     let mut rig = Rig::new(1);
     let remake = |rig: &Rig| {

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use futures::TryStreamExt;
 use kafka_protocol::messages::ApiKey;
+use object_store::ObjectStoreExt;
+use parquet::file::metadata::ParquetMetaDataReader;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::import::source::Source;
@@ -92,6 +94,18 @@ pub(super) async fn wait_until(mut condition: impl AsyncFnMut() -> bool) {
     while !condition().await {
         assert!(started.elapsed() < PATIENCE, "the condition never held");
         sleep(SECOND / 10).await;
+    }
+}
+
+/// Other engines find a file's column only by the table's spelling of it.
+pub(super) async fn assert_columns(files: &Faulty, state: &State, from: u64) {
+    for (_, segment) in state.segments.range(from..) {
+        let file = files.get(&segment.path.as_str().into()).await.unwrap().bytes().await.unwrap();
+        let metadata = ParquetMetaDataReader::new().parse_and_finish(&file).unwrap();
+        for name in metadata.file_metadata().schema().get_fields().iter().map(|it| it.name()) {
+            let known = state.columns().iter().any(|column| column.name == name);
+            assert!(known || name.starts_with('_') || name == "content", "the table lacks {name}");
+        }
     }
 }
 

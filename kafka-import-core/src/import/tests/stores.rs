@@ -11,7 +11,7 @@ use super::rig::*;
 use crate::logstore::testing::{Fault, Op};
 use crate::replay::testing::{Batch, Codec, Record};
 use crate::units::{KIB, MIB};
-use crate::{Bottleneck, ErrorKind, Rate, Size, Until};
+use crate::{Bottleneck, ErrorKind, Format, Partition, Rate, Size, Until};
 
 #[tokio::test(start_paused = true)]
 async fn a_doubtful_reply_gives_one_commit() {
@@ -54,6 +54,26 @@ async fn a_writer_that_sleeps_through_clean_up_and_trimming_claims_nothing() {
         assert_eq!(stop(sleeper).await.total().logs, 10);
         rig.assert_exact().await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn writers_that_spell_a_new_key_differently_share_one_column() {
+    let mut rig = Rig::new(1);
+    rig.import().parse.format = Format::Json;
+    rig.append(0, &Batch::of([r#"{"level":1}"#]));
+    let slow = rig.files.peer();
+    let gate = slow.pause(Op::Put, "data/");
+    let late = start(&rig.config, &rig.broker, &slow, Until::CaughtUp).await.unwrap();
+    gate.reached().await;
+
+    rig.broker.create_topic("other", 1);
+    rig.append_to(Partition { topic: "other".into(), index: 0 }, &Batch::of([r#"{"LEVEL":2}"#]));
+    rig.import().topics = vec!["other".into()];
+    rig.catch_up().await.unwrap();
+    gate.open();
+    finish(late).await.unwrap();
+    rig.assert_exact().await;
+    assert_columns(&rig.files, &rig.state().await, 0).await;
 }
 
 #[tokio::test(start_paused = true)]

@@ -3,13 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use futures::TryStreamExt;
-use object_store::ObjectStoreExt;
-use parquet::file::metadata::ParquetMetaDataReader;
 
 use super::kafka::{Kafka, Line, MESSAGE};
 use super::process::Process;
 use crate::import::tests::history::History;
-use crate::import::tests::rig::APP;
+use crate::import::tests::rig::{APP, assert_columns};
 use crate::logstore::state::State;
 use crate::logstore::testing::{Faulty, assert_sound};
 use crate::{
@@ -78,25 +76,9 @@ impl Audit {
                 }
             }
         }
-        self.check_columns(&state).await;
+        assert_columns(&self.files, &state, self.state.next_cursor()).await;
         assert!(state.first_cursor() >= self.state.first_cursor(), "expired logs are back");
         self.state = state;
-    }
-
-    /// Other engines find a file's column only by the table's spelling of it.
-    async fn check_columns(&self, state: &State) {
-        for (_, segment) in state.segments.range(self.state.next_cursor()..) {
-            let file = self.files.get(&segment.path.as_str().into()).await.unwrap();
-            let file = file.bytes().await.unwrap();
-            let metadata = ParquetMetaDataReader::new().parse_and_finish(&file).unwrap();
-            for name in metadata.file_metadata().schema().get_fields().iter().map(|it| it.name()) {
-                let known = state.columns().iter().any(|column| column.name == name);
-                assert!(
-                    known || name.starts_with('_') || name == "content",
-                    "the table lacks {name}"
-                );
-            }
-        }
     }
 
     fn note_line<'a>(&mut self, kafka: &'a Kafka, text: &str) -> (usize, &'a Line) {
