@@ -79,6 +79,22 @@ async fn a_log_that_is_cut_and_regrown_is_imported_again_from_the_cut() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_bounded_run_ends_although_the_log_is_cut_ahead_of_it() {
+    let mut rig = Rig::new(1);
+    rig.produce(0, "a", 0..100);
+    rig.forget(50..100);
+    let broker = rig.broker.clone();
+    rig.broker.on_request(move |call| {
+        if call.api == ApiKey::Fetch && broker.calls(ApiKey::Fetch).len() == 1 {
+            broker.truncate(APP, 0, 50);
+        }
+        Action::Serve
+    });
+    rig.catch_up().await.unwrap();
+    rig.assert_exact().await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_second_cut_is_found_although_nothing_was_read_since_the_first() {
     for mut rig in Rig::of_both_ages(1, 1) {
         change_after_100(&mut rig, false, async |rig| rig.broker.truncate(APP, 0, 80)).await;

@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::import::tests::rig::{APP, SECOND, start};
 use crate::logstore::testing::{Fault, Faulty, Gate, Op};
 use crate::replay::testing::Broker;
-use crate::{Config, Handle, Logstore, Result, Until};
+use crate::{Config, Handle, Logstore, Progress, Result, Until};
 
 const OPS: [Op; 4] = [Op::Put, Op::Get, Op::List, Op::Delete];
 
@@ -73,9 +73,13 @@ impl Process {
         self.store.as_ref().or_else(|| self.handle.get()?.logstore(APP))
     }
 
+    pub(super) fn progress(&self) -> Option<Progress> {
+        self.handle.get().map(Handle::progress)
+    }
+
     /// The logs that it has reported as committed.
     pub(super) fn claimed(&self) -> u64 {
-        self.handle.get().map_or(0, |handle| handle.progress().total().logs)
+        self.progress().map_or(0, |progress| progress.total().logs)
     }
 
     /// Passes on its failure, if it has ended.

@@ -134,7 +134,8 @@ impl World {
         self.processes[0].kill();
         self.writers = 0;
         while self.processes.iter().any(Process::is_alive) {
-            assert!(self.tick < TICKS + 2 * RECOVERY, "a process does not end");
+            let alive = || self.processes.iter().filter(|it| it.is_alive()).map(Process::progress);
+            assert!(self.tick < TICKS + 2 * RECOVERY, "no end: {:?}", Vec::from_iter(alive()));
             self.processes.iter().filter(|it| it.follows()).for_each(Process::stop);
             self.pass_time(Until::Stopped).await;
         }
