@@ -142,7 +142,8 @@ fn more(count: usize) -> io::Result<()> {
 
 /// The logs and their size, then whichever other counts are not zero.
 pub(super) fn describe(counters: &Counters) -> String {
-    let mut parts = vec![format!("{} ({})", counted(counters.logs, "log"), Size(counters.bytes))];
+    let mut parts =
+        vec![format!("{} ({} read)", counted(counters.logs, "log"), Size(counters.bytes))];
     let rejected =
         counters.rejected.iter().map(|(reason, count)| (*count, format!("rejected as {reason}")));
     let others = [

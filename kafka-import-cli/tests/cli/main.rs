@@ -2,6 +2,7 @@
 
 mod admin;
 mod check;
+mod formats;
 mod manual;
 mod parse;
 mod rejects;
