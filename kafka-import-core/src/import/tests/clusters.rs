@@ -408,3 +408,22 @@ async fn a_bounded_run_ends_when_its_topic_is_deleted_under_it() {
     assert_eq!(progress.total().logs as i64, rig.position(0).await);
     assert!(progress.total().logs < 40_000);
 }
+
+#[tokio::test(start_paused = true)]
+async fn without_ids_a_new_topic_is_told_by_aborted_records_and_by_markers() {
+    let aborted = [Batch::of(["a", "b"]).transaction(1), Batch::abort(1)];
+    let plain = [Batch::of(["a", "b", "c"])];
+    for old in [&aborted[..], &plain] {
+        let [_, rig] = Rig::of_both_ages(1, 1);
+        for batch in old {
+            rig.broker.append(APP, 0, batch);
+        }
+        let before = rig.catch_up().await.unwrap().total().logs;
+        rig.broker.delete_topic(APP);
+        rig.broker.create_topic(APP, 1);
+        for batch in [Batch::of(["d", "e"]).transaction(1), Batch::commit(1), Batch::of(["f"])] {
+            rig.broker.append(APP, 0, &batch);
+        }
+        assert_eq!(rig.catch_up().await.unwrap().total().logs, 3, "after {before} logs");
+    }
+}

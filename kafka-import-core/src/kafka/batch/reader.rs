@@ -115,6 +115,7 @@ impl SpanReader {
         self.close(scratch);
         self.position.offset = self.span.to;
         self.position.epoch = self.span.epoch;
+        self.position.last = self.span.witness.or(self.position.last);
         Ok(true)
     }
 

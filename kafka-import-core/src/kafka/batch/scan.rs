@@ -22,6 +22,8 @@ pub(crate) struct Span {
     pub records: u64,
     /// The latest timestamp of any batch.
     pub newest: Option<Micros>,
+    /// The offset and hash of its last record, aborted or not, where the topic has no id.
+    pub witness: Option<(Offset, u64)>,
     pub(super) batches: Bytes,
     /// The parts of `batches` that are not to be decoded, in order.
     pub(super) holes: Vec<Hole>,
@@ -38,7 +40,17 @@ impl Span {
     /// Offsets that hold no records.
     pub(crate) fn empty(partition: Partition, from: Offset, to: Offset) -> Self {
         let (batches, holes) = Default::default();
-        Self { partition, from, to, epoch: None, records: 0, newest: None, batches, holes }
+        Self {
+            partition,
+            from,
+            to,
+            epoch: None,
+            records: 0,
+            newest: None,
+            witness: None,
+            batches,
+            holes,
+        }
     }
 
     pub(crate) fn encoded_len(&self) -> usize {

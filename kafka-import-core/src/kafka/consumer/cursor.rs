@@ -244,7 +244,7 @@ impl Cursor {
             self.backoff.reset();
         }
         match found {
-            Found::Span(span, last) => self.advance(span, last, spans),
+            Found::Span(span) => self.advance(span, spans),
             Found::Witness { same: false } => Step::Moved(Move::Recreated { topic_id: None }),
             Found::Witness { same: true } => self.verified(),
             Found::Stuck => self.strike(),
@@ -253,12 +253,15 @@ impl Cursor {
         }
     }
 
-    fn advance(&mut self, span: Span, last: Option<(Offset, u64)>, spans: &mut Vec<Span>) -> Step {
+    fn advance(&mut self, span: Span, spans: &mut Vec<Span>) -> Step {
         self.density =
             Some((span.encoded_len() as u64 / span.to.abs_diff(span.from).max(1)) as usize);
         let Position { epoch, last: earlier, .. } = self.position;
-        self.position =
-            Position { offset: span.to, epoch: span.epoch.or(epoch), last: last.or(earlier) };
+        self.position = Position {
+            offset: span.to,
+            epoch: span.epoch.or(epoch),
+            last: span.witness.or(earlier),
+        };
         (self.strikes, self.empties, self.vanished, self.unproven) = (0, 0, false, false);
         spans.push(span);
         match self.until {

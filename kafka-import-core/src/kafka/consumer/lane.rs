@@ -22,7 +22,7 @@ const SHORT_POLL: Duration = Duration::from_millis(100);
 /// and between any two that a broker answers with nothing.
 const LINGER: Duration = Duration::from_millis(10);
 /// Long enough for a topic to be deleted, made again and filled.
-const STALL: Duration = Duration::from_secs(5);
+const STALL: Duration = Duration::from_secs(2);
 const MAX_THROTTLE: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, PartialEq, Eq)]

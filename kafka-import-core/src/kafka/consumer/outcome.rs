@@ -52,8 +52,7 @@ pub(super) enum Outcome {
 }
 
 pub(super) enum Found {
-    /// With the offset and hash of its last record, where the topic has no id to know it by.
-    Span(Span, Option<(Offset, u64)>),
+    Span(Span),
     Witness {
         same: bool,
     },
@@ -122,14 +121,18 @@ impl Reading {
 
     fn judge(&mut self, want: &Want, scan: Scan, first: bool, cut_short: bool) -> Found {
         match (scan.span, want.purpose) {
+            // No record ever turns into a transaction's marker.
+            (Some(span), Purpose::Verify { .. }) if matches!(Frame::read(span.bytes()), Frame::Batch(it) if it.is_control() && it.base == want.offset) => {
+                Found::Witness { same: false }
+            }
             // A record that compaction or damage has taken proves nothing either way.
             (Some(span), Purpose::Verify { hash }) => Found::Witness {
                 same: self.last_record(span).is_none_or(|(_, found)| found == hash),
             },
             (None, Purpose::Verify { .. }) if scan.damaged => Found::Witness { same: true },
-            (Some(span), _) => {
-                let last = if want.topic_id.is_none() { self.witness(&span) } else { None };
-                Found::Span(span, last)
+            (Some(mut span), _) => {
+                span.witness = if want.topic_id.is_none() { self.witness(&span) } else { None };
+                Found::Span(span)
             }
             (None, _) if scan.damaged || (first && (cut_short || scan.cut.is_some())) => {
                 Found::Stuck

@@ -77,7 +77,14 @@ fn a_field_is_parsed_before_the_time_and_columns_are_read() {
 #[track_caller]
 fn assert_hidden(output: &Output) {
     let bytes = output.rejects.iter().flat_map(|reject| reject.bytes.iter().flatten());
-    let all = format!("{output:?}{}", String::from_utf8_lossy(&bytes.copied().collect::<Vec<_>>()));
+    // Not the shapes' ids, which may have any digits.
+    let logs: Vec<_> =
+        output.logs.iter().map(|it| (&it.body, &it.declared, &it.route, it.time)).collect();
+    let all = format!(
+        "{logs:?}{:?}{}",
+        output.rejects,
+        String::from_utf8_lossy(&bytes.copied().collect::<Vec<_>>())
+    );
     assert!(!all.contains("4242") && !all.contains("u003"), "{all}");
     assert!(output.logs.iter().all(|log| log.raw.is_none()));
 }

@@ -44,6 +44,7 @@ pub(super) struct World {
     /// The first only reads. Those that have ended stay, for what they have claimed.
     processes: Vec<Process>,
     writers: usize,
+    topic_ids: bool,
     /// The share of requests to the store that fail.
     failures: f64,
     /// What may happen in this run. Leaving kinds out lets the others go deeper.
@@ -101,6 +102,7 @@ impl World {
             processes: Vec::new(),
             undos: Vec::new(),
             tick: 0,
+            topic_ids,
             rng,
             kafka,
             files,
@@ -245,6 +247,10 @@ impl World {
                 self.kafka.delete_topic();
                 let partitions = self.rng.usize(1..4);
                 self.undo_within(6, move |kafka| kafka.grow(APP, partitions));
+                // Without an id, a topic that is back within two seconds can fall between two fetches.
+                if !self.topic_ids {
+                    self.undos.last_mut().unwrap().0 += 8;
+                }
             }
             Happening::Elect => {
                 self.kafka.broker.set_leader(&partition.topic, partition.index, None);
