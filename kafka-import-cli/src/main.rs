@@ -56,6 +56,10 @@ impl From<std::io::Error> for Failure {
 fn main() -> ExitCode {
     let cli = Cli::parse();
     cli.messages.install();
+    // Reading has no budget, and is faster with a heap for each thread.
+    if !matches!(cli.command, Command::Read(_)) {
+        share_one_heap();
+    }
     let outcome = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
         let outcome = runtime.block_on(cli.command.run());
         // Whatever is still running was abandoned, and nothing durable depends on it.
@@ -75,6 +79,16 @@ fn main() -> ExitCode {
             exit_code(&error)
         }
     })
+}
+
+/// glibc gives each thread a heap and keeps what was freed there, so work that moves between threads
+/// can take twice the memory that it uses.
+fn share_one_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it only sets a tunable, and no other thread has started.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
 }
 
 fn exit_code(error: &kafka_import_core::Error) -> u8 {

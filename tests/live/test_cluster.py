@@ -74,6 +74,7 @@ class Site:
         self.admin = AdminClient({"bootstrap.servers": kafka.bootstrap, "log_level": 0})
         self.partitions = 6
         self.topic = new_topic(kafka, self.partitions, replicas=3)
+        eventually(self.is_in_sync)
         store = {"flush_interval": "200ms", "grace": "5s"}
         kimport.configure(
             store, brokers=kafka.bootstrap, topics=[self.topic], group=GROUP, routing="key"

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::encode::Recipe;
 use super::progress::Monitor;
 use super::resources::Resources;
+use crate::clock::Backoff;
 use crate::config::{ImportConfig, Isolation, TopicFilter};
 use crate::error::suggestion;
 use crate::kafka::{At, Client, Consumer, ConsumerOptions, Topics};
@@ -51,7 +52,15 @@ impl Source {
     ) -> Result<Self> {
         let source =
             Self { client, filter: config.topic_filter()?, config: config.clone(), replay };
-        let found = source.topics().await?.topics;
+        let (mut found, mut backoff) = (source.topics().await?.topics, Backoff::default());
+        // A topic that was made a moment ago reaches some brokers after others.
+        for _ in 0..if source.replay.is_none() { 5 } else { 0 } {
+            if config.topics.iter().all(|name| found.contains_key(name.as_str())) {
+                break;
+            }
+            backoff.wait().await;
+            found = source.topics().await?.topics;
+        }
         if let Some(missing) = config.topics.iter().find(|name| !found.contains_key(name.as_str()))
         {
             let all = source.client.topics(None).await?.topics;
