@@ -219,7 +219,7 @@ def test_a_quota_far_below_the_fetch_size_only_slows_it(kimport, kafka):
     topic = new_topic(kafka)
     produce(kafka, topic, lines(60_000), batch_size=16_384)
     entity = [
-        "kafka.admin.ConfigCommand",
+        "ConfigCommand",
         "--alter",
         "--entity-type=clients",
         "--entity-name=kimport",

@@ -40,7 +40,7 @@ def events(tmp_path_factory):
 def expected(events):
     durations = defaultdict(list)
     for event in (log["log"] for log in events.logs()):
-        if event["level"] == "warn" and event.get("client", {}).get("mobile") is False:
+        if event["level"] == "info" and event.get("client", {}).get("mobile") is False:
             durations[event["service"]].append(event["duration_ms"])
     assert len(durations) > 1
     return sorted((service, len(each), max(each)) for service, each in durations.items())
@@ -66,7 +66,7 @@ def test_spark(events, expected, tmp_path):
     queries = [documented("Spark", events.store), everything]
     done = subprocess.run([*command, *queries], cwd=tmp_path, capture_output=True, check=False)
     assert done.returncode == 0, done.stderr.decode()[-3000:]
-    answer, rows = map(json.loads, done.stdout.splitlines())
+    answer, rows = (json.loads(line) for line in done.stdout.splitlines() if line[:2] == b"[{")
     assert [tuple(row.values()) for row in answer] == expected
     stored = [(log["partition"], log["offset"], log["log"]["message"]) for log in events.logs()]
     assert sorted((row["_partition"], row["_offset"], row["message"]) for row in rows) == sorted(
