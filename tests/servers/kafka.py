@@ -7,10 +7,10 @@ import tempfile
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO, Self
+from typing import IO
 
 from .java import QUICK_START, jars, write_properties
-from .process import HOST, Server, free_ports, is_listening, run
+from .process import HOST, Server, Service, free_ports, is_listening, run
 
 _ARTIFACTS = {
     "4.4.0": (
@@ -52,7 +52,7 @@ def kafka_jars(version: str = LATEST) -> Path:
     return jars(f"kafka-{version}", _ARTIFACTS[version])
 
 
-class Kafka:
+class Kafka(Service):
     """Brokers numbered from 1, running inside a `with` block.
 
     `properties` override each broker's own. In their values, `{port}` is that broker's port,
@@ -147,17 +147,6 @@ class Kafka:
         self._lock.close()
         if self._temporary:
             shutil.rmtree(self.directory)
-
-    def __enter__(self) -> Self:
-        try:
-            self.start()
-        except BaseException:
-            self.close()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _select(self, broker: int | None) -> list[Server]:
         return list(self._brokers.values()) if broker is None else [self._brokers[broker]]

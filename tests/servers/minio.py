@@ -7,10 +7,9 @@ import shutil
 import tempfile
 from contextlib import closing
 from pathlib import Path
-from typing import Self
 
 from .cache import cached
-from .process import HOST, Server, free_ports, run
+from .process import HOST, Server, Service, free_ports, run
 
 
 def _binary() -> Path:
@@ -34,7 +33,7 @@ def _binary() -> Path:
     return cached("minio", "minio-server", install) / "env/bin/minio"
 
 
-class Minio:
+class Minio(Service):
     """A server with one empty bucket, running inside a `with` block."""
 
     def __init__(self, bucket: str = "logs") -> None:
@@ -86,17 +85,6 @@ class Minio:
     def close(self) -> None:
         self.stop(kill=True)
         shutil.rmtree(self.directory)
-
-    def __enter__(self) -> Self:
-        try:
-            self.start()
-        except BaseException:
-            self.close()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _is_ready(self) -> bool:
         with closing(http.client.HTTPConnection(HOST, self.port, timeout=5)) as connection:

@@ -4,9 +4,11 @@ import signal
 import socket
 import subprocess
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Self
 
 HOST = "127.0.0.1"
 Command = Sequence[str | Path]
@@ -82,3 +84,24 @@ class Server:
             self._process.kill()
             self._process.wait()
         self._process = None
+
+
+class Service(ABC):
+    """Runs inside a `with` block, and is closed even if it fails to start."""
+
+    @abstractmethod
+    def start(self) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

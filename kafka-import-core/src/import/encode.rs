@@ -8,7 +8,7 @@ use object_store::PutPayload;
 
 use crate::config::Routing;
 use crate::kafka::batch::{Cause, Undecodable};
-use crate::logstore::segment::{Encoded, Origin, Reject, RejectWriter, Row, SegmentWriter};
+use crate::logstore::segment::{self, Encoded, Origin, Reject, RejectWriter, Row, SegmentWriter};
 use crate::logstore::state::{Append, Load, RejectFile, Upload};
 use crate::logstore::{Area, Counters, Logstore, Router, Target};
 use crate::model::{Header, Micros, Parsed};
@@ -353,9 +353,7 @@ pub(super) async fn upload_rejects(
     import: &str,
     file: PutPayload,
 ) -> Result<RejectFile> {
-    let mut hash = xxhash_rust::xxh3::Xxh3::new();
-    file.iter().for_each(|chunk| hash.update(chunk));
-    let (size, hash) = (file.content_length() as u64, hash.digest());
+    let (size, hash) = (file.content_length() as u64, segment::hash(file.as_ref()));
     let path = store.upload(Area::Rejects, file).await?;
     Ok(RejectFile { path, size, hash, import: import.into(), time: clock::now() })
 }

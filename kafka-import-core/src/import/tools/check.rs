@@ -228,16 +228,9 @@ impl ImportCheck {
         (self.sampled, self.preview, self.suggestions) =
             (parsed.counters, parsed.preview, suggestions?);
         // A stored column's type never changes.
-        let stored = |name: &str| {
-            state
-                .columns()
-                .iter()
-                .find(|it| crate::model::Column::fold(&it.name) == crate::model::Column::fold(name))
-                .map(|it| it.kind)
-        };
         self.suggestions
             .columns
-            .retain(|name, kind| stored(name).is_none_or(|stored| stored == *kind));
+            .retain(|name, kind| state.column(name).is_none_or(|stored| stored.kind == *kind));
         // The sample may have been read already, so this is no sure failure.
         self.warnings.extend(parsed.stop);
         Ok(())

@@ -130,7 +130,7 @@ impl Body {
 }
 
 /// The XXH3-64 of the pieces, one after another.
-pub(super) fn hash(pieces: &[Bytes]) -> u64 {
+pub(crate) fn hash(pieces: &[Bytes]) -> u64 {
     let mut hasher = Xxh3Default::new();
     pieces.iter().for_each(|piece| hasher.update(piece));
     hasher.digest()

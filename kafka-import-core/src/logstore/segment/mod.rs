@@ -22,7 +22,7 @@ mod writer;
 
 pub(crate) use catalog::{Catalog, MAX_COLUMNS};
 pub(crate) use cells::{Cells, PairCells, Provenance, Scalar, timestamp};
-pub(crate) use file::{check_chunk, chunk_range, damaged};
+pub(crate) use file::{check_chunk, chunk_range, damaged, hash};
 pub(crate) use join::join;
 pub use rejects::Reject;
 pub(crate) use rejects::{RejectWriter, read_rejects};

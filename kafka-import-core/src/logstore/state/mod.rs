@@ -167,6 +167,12 @@ impl State {
         &self.table.columns
     }
 
+    /// The column with this name, in whatever case.
+    pub(crate) fn column(&self, name: &str) -> Option<&Column> {
+        let folded = Column::fold(name);
+        self.columns().iter().find(|stored| Column::fold(&stored.name) == folded)
+    }
+
     pub(crate) fn next_cursor(&self) -> Cursor {
         self.head.next_cursor
     }
@@ -188,8 +194,7 @@ impl State {
             if self.columns().contains(column) {
                 continue;
             }
-            let folded = Column::fold(&column.name);
-            match self.columns().iter().find(|stored| Column::fold(&stored.name) == folded) {
+            match self.column(&column.name) {
                 Some(stored) => return Err(stored.clone()),
                 None => Arc::make_mut(&mut self.table).columns.push(column.clone()),
             }
