@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::io::Read;
 
 use axum::http::{HeaderMap, StatusCode, header};
-use jiter::{Jiter, JiterError, Peek};
+use serde::de::{self, Deserializer as _, IgnoredAny};
+use serde_json::Deserializer;
 
 use crate::server::problem::Problem;
 use crate::{Format, HttpConfig, Size};
@@ -121,11 +122,7 @@ impl Envelope {
         let most = config.max_records;
         let records = match self.layout {
             Layout::Json => json_records(text, most).map_err(|error| {
-                let at = Jiter::new(text).error_position(error.index);
-                Problem::bad_request(
-                    "bad_json",
-                    format_args!("the body is not JSON: {} at {at}", error.error_type),
-                )
+                Problem::bad_request("bad_json", format_args!("the body is not JSON: {error}"))
             })?,
             Layout::Unstated
                 if matches!(
@@ -177,24 +174,65 @@ fn lines<'a>(text: &'a [u8], config: &HttpConfig) -> Records<'a> {
 }
 
 /// The values in `text`, arrays opened and strings unquoted, up to one more than `most`.
-fn json_records(text: &[u8], most: usize) -> Result<Records<'_>, JiterError> {
-    let (mut json, mut records) = (Jiter::new(text), Records::new());
-    while records.len() <= most && json.finish().is_err() {
-        let first = json.peek()?;
-        let in_array = first == Peek::Array;
-        let mut next = if in_array { json.known_array()? } else { Some(first) };
-        while let Some(value) = next.filter(|_| records.len() <= most) {
-            let start = json.current_index();
-            records.push(if value == Peek::String {
-                json.known_str()?.as_bytes().to_vec().into()
-            } else {
-                json.known_skip(value)?;
-                json.slice_to_current(start).into()
-            });
-            next = if in_array { json.array_step()? } else { None };
+fn json_records(text: &[u8], most: usize) -> serde_json::Result<Records<'_>> {
+    let mut records = Records::new();
+    for value in values(text) {
+        match value? {
+            [b'[', inside @ ..] => {
+                for element in elements(inside).take(most + 1 - records.len()) {
+                    records.push(unquoted(element)?);
+                }
+            }
+            value => records.push(unquoted(value)?),
+        }
+        if records.len() > most {
+            break;
         }
     }
     Ok(records)
+}
+
+/// The text of each JSON value. Only the grammar is checked: what a record's depth, its numbers
+/// and its strings' bytes mean is for parsing to say, as it is for a Kafka message.
+fn values(text: &[u8]) -> impl Iterator<Item = serde_json::Result<&[u8]>> {
+    let mut stream = Deserializer::from_slice(text).into_iter::<IgnoredAny>();
+    std::iter::from_fn(move || {
+        let start = stream.byte_offset();
+        Some(stream.next()?.map(|_| text[start..stream.byte_offset()].trim_ascii_start()))
+    })
+}
+
+/// The elements of a valid array, from just after its opening bracket.
+fn elements(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let element = values(rest).next()?.ok()?;
+        // A comma or the closing bracket follows.
+        rest = &rest.trim_ascii_start()[element.len()..].trim_ascii_start()[1..];
+        Some(element)
+    })
+}
+
+/// A string's bytes, or any other value as it is. Half a surrogate pair gives bytes that are not
+/// UTF-8, which parsing keeps like any others.
+fn unquoted(value: &[u8]) -> serde_json::Result<Cow<'_, [u8]>> {
+    struct Unescaped;
+
+    impl de::Visitor<'_> for Unescaped {
+        type Value = Vec<u8>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a string")
+        }
+
+        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Vec<u8>, E> {
+            Ok(bytes.into())
+        }
+    }
+
+    match value {
+        [b'"', ..] => Deserializer::from_slice(value).deserialize_bytes(Unescaped).map(Cow::Owned),
+        _ => Ok(value.into()),
+    }
 }
 
 #[cfg(test)]
@@ -257,6 +295,20 @@ mod tests {
     }
 
     #[test]
+    fn what_is_odd_inside_a_json_record_is_left_to_parsing() {
+        let deep = format!(r#"{{"a":{}{}}}"#, "[".repeat(1000), "]".repeat(1000));
+        let long = format!(r#"{{"a":{}}}"#, "9".repeat(5000));
+        for odd in [r#"{"a":"\ud800"}"#, r#"{"\udc00":"\ud800\n"}"#, "1e400", &deep, &long] {
+            for body in [format!("[ {odd} ,{{}}]"), format!("{odd}\n{{}}")] {
+                assert_eq!(plain("application/json", body).unwrap(), [odd, "{}"]);
+            }
+        }
+        assert_eq!(plain("application/json", b"[{\"a\":\"\xff\"}]").unwrap().len(), 1);
+        let strings = json_records(br#"["a\ud800\n", "\udc00", "\ud83d\ude00"]"#, 9).unwrap();
+        assert_eq!(strings, [&b"a\xed\xa0\x80\n"[..], b"\xed\xb0\x80", "😀".as_bytes()]);
+    }
+
+    #[test]
     fn an_untyped_body_is_an_array_only_if_it_is_json() {
         assert_eq!(plain("", "[{},\n{}]").unwrap(), ["{}", "{}"]);
         assert_eq!(plain("", "[12] started\n[13] done").unwrap(), ["[12] started", "[13] done"]);
@@ -279,6 +331,8 @@ mod tests {
             assert_eq!(plain(kind, record.repeat(500)).unwrap().len(), 500);
             assert_eq!(plain(kind, record.repeat(501)), Err("too_many_records"));
         }
+        let array = |count: usize| plain("application/json", format!("{:?}", vec![7; count]));
+        assert_eq!((array(500).unwrap().len(), array(501)), (500, Err("too_many_records")));
     }
 
     #[test]
