@@ -8,6 +8,7 @@ use std::os::fd::AsFd;
 use comfy_table::Table;
 use indicatif::HumanCount;
 use jiff::Timestamp;
+use kafka_import_core::Size;
 use serde::Serialize;
 
 /// Like `println!`, but a closed pipe is an error and not a panic.
@@ -55,6 +56,10 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
 
 pub(crate) fn number(count: u64) -> String {
     HumanCount(count).to_string()
+}
+
+pub(crate) fn shard_rate(bytes: Option<u64>) -> String {
+    bytes.map_or("an unlimited rate".into(), |bytes| format!("{}/s each", Size(bytes)))
 }
 
 pub(crate) fn time(time: Timestamp) -> String {

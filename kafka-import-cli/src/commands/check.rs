@@ -53,8 +53,7 @@ impl Check {
 fn show_store(name: &str, url: &str, store: &StoreCheck, backlog: u64) -> io::Result<()> {
     let holds =
         store.logs.map_or("will be created".into(), |it| format!("holds {}", counted(it, "log")));
-    let rate =
-        store.shard_rate.map_or("an unlimited rate".into(), |it| format!("{}/s each", Size(it)));
+    let rate = output::shard_rate(store.shard_rate);
     let shards = counted(store.shards.into(), "shard");
     output::line(format_args!("Logstore {name}: {url} {holds}, with {shards} at {rate}"))?;
     if backlog == 0 || store.shard_rate.is_none() {

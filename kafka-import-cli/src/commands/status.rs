@@ -53,9 +53,7 @@ impl Status {
         }
 
         let writable: Vec<_> = status.shards.iter().filter(|shard| shard.writable).collect();
-        let rate = status
-            .shard_rate
-            .map_or("an unlimited rate".into(), |rate| format!("{}/s each", Size(rate)));
+        let rate = output::shard_rate(status.shard_rate);
         output::line(format_args!(
             "\n{} at {rate}",
             counted(writable.len() as u64, "writable shard")

@@ -40,7 +40,7 @@ impl Progress {
 }
 
 /// A snapshot of one import. Counts are those of this run, in this process.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct ImportProgress {
     /// Its name in the configuration.

@@ -11,7 +11,7 @@ use prometheus_client::registry::Registry;
 
 use super::alarms::Alarm;
 use super::snapshot::{Shard, Snapshot, Source, Store};
-use crate::Bottleneck;
+use super::words::STAGES;
 use crate::config::ALARMS;
 
 pub(super) use prometheus_text::CONTENT_TYPE;
@@ -22,18 +22,18 @@ type Metric<T> = (&'static str, MetricType, &'static str, fn(&T) -> Option<f64>)
 
 #[rustfmt::skip]
 const OF_SOURCES: &[Metric<Source>] = &[
-    ("read_messages", Counter, "Messages read, committed or not", |it| Some(it.read_messages as f64)),
-    ("read_bytes", Counter, "Uncompressed size of the messages read", |it| Some(it.read_bytes as f64)),
-    ("delivered_logs", Counter, "Logs committed", |it| Some(it.committed.logs as f64)),
-    ("delivered_bytes", Counter, "Uncompressed size of the messages committed", |it| Some(it.committed.bytes as f64)),
-    ("filtered_logs", Counter, "Logs that rules dropped", |it| Some(it.committed.filtered as f64)),
-    ("unparsed_messages", Counter, "Messages kept as text because they did not parse", |it| Some(it.committed.unparsed as f64)),
-    ("lost_records", Counter, "Offsets that Kafka deleted before they were read", |it| Some(it.committed.lost as f64)),
-    ("up", Gauge, "1 while it runs with no outage", |it| Some(f64::from(it.is_running() && it.outage.is_none()))),
-    ("partitions", Gauge, "Partitions that this process reads", |it| kafka(it, it.partitions as f64)),
-    ("lag_records", Gauge, "Offsets not yet committed", |it| kafka(it, it.lag as f64)),
-    ("lag_seconds", Gauge, "Age of the last message committed in the partition furthest behind", |it| kafka(it, it.lag_time.as_secs_f64())),
-    ("retention_margin_ratio", Gauge, "Share already imported of what Kafka holds of the worst partition", |it| kafka(it, it.retention_margin)),
+    ("read_messages", Counter, "Messages read, committed or not", |it| Some(it.import.read_messages as f64)),
+    ("read_bytes", Counter, "Uncompressed size of the messages read", |it| Some(it.import.read_bytes as f64)),
+    ("delivered_logs", Counter, "Logs committed", |it| Some(it.import.committed.logs as f64)),
+    ("delivered_bytes", Counter, "Uncompressed size of the messages committed", |it| Some(it.import.committed.bytes as f64)),
+    ("filtered_logs", Counter, "Logs that rules dropped", |it| Some(it.import.committed.filtered as f64)),
+    ("unparsed_messages", Counter, "Messages kept as text because they did not parse", |it| Some(it.import.committed.unparsed as f64)),
+    ("lost_records", Counter, "Offsets that Kafka deleted before they were read", |it| Some(it.import.committed.lost as f64)),
+    ("up", Gauge, "1 while it runs with no outage", |it| Some(f64::from(it.is_running() && it.import.outage.is_none()))),
+    ("partitions", Gauge, "Partitions that this process reads", |it| kafka(it, it.import.partitions as f64)),
+    ("lag_records", Gauge, "Offsets not yet committed", |it| kafka(it, it.import.lag as f64)),
+    ("lag_seconds", Gauge, "Age of the last message committed in the partition furthest behind", |it| kafka(it, it.import.lag_time.as_secs_f64())),
+    ("retention_margin_ratio", Gauge, "Share already imported of what Kafka holds of the worst partition", |it| kafka(it, it.import.retention_margin)),
 ];
 
 #[rustfmt::skip]
@@ -67,12 +67,6 @@ const OF_PROCESS: &[Metric<Snapshot>] = &[
 /// The reasons that start at zero, so that a rate sees their first failure.
 const REASONS: [&str; 5] =
     ["too_large", "unparsable", "missing_required", "corrupt", "unknown_compression"];
-const BOTTLENECKS: [(&str, Bottleneck); 4] = [
-    ("kafka", Bottleneck::Kafka),
-    ("cpu", Bottleneck::Cpu),
-    ("shards", Bottleneck::Shards),
-    ("store", Bottleneck::Store),
-];
 
 fn kafka(source: &Source, value: f64) -> Option<f64> {
     source.requests.is_none().then_some(value)
@@ -102,15 +96,18 @@ impl Metrics {
     ) -> fmt::Result {
         let (mut failed, mut held, mut requests) = (Vec::new(), Vec::new(), Vec::new());
         for (labels, source) in sources {
-            let mut rejected = source.committed.rejected.clone();
+            let mut rejected = source.import.committed.rejected.clone();
             REASONS.iter().for_each(|reason| _ = rejected.entry(reason.to_string()).or_default());
             failed.extend(
                 rejected
                     .iter()
                     .map(|(reason, count)| (with(labels, "reason", reason), *count as f64)),
             );
-            held.extend(BOTTLENECKS.map(|(word, it)| {
-                (with(labels, "by", word), f64::from(source.bottleneck == Some(it)))
+            held.extend(STAGES.map(|(name, it)| {
+                (
+                    with(labels, "by", name.to_lowercase()),
+                    f64::from(source.import.bottleneck == Some(it)),
+                )
             }));
             let outcomes = source.requests.iter().flatten();
             requests.extend(
@@ -132,7 +129,7 @@ impl Collector for Metrics {
             .snapshot
             .sources
             .iter()
-            .map(|it| (with(&store(&it.store), "import", &it.name), it))
+            .map(|it| (with(&store(&it.store), "import", &it.import.name), it))
             .collect();
         let stores: Vec<_> = self.snapshot.stores.iter().map(|it| (store(&it.name), it)).collect();
         let shards = stores.iter().flat_map(|(labels, it)| {

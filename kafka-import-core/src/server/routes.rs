@@ -84,9 +84,7 @@ async fn ready(State(shared): State<Arc<Shared>>) -> Result<&'static str, Proble
         last.sources.iter().filter(|source| shared.ingests.is_empty() || source.requests.is_some());
     if shared.run.0.stop.is_cancelled() {
         Err(Problem::unavailable("stopping", "the process is stopping"))
-    } else if needed
-        .any(|source| source.outage.is_some() || matches!(source.phase, crate::Phase::Failed(_)))
-    {
+    } else if needed.any(|it| it.import.outage.is_some() || it.import.failure().is_some()) {
         Err(Problem::unavailable(
             "outage",
             "an import has failed, or Kafka or a store is down; see the dashboard",

@@ -7,9 +7,7 @@ use super::ingest::Ingest;
 use crate::config::HTTP_IMPORT;
 use crate::logstore::state::{Hold, State};
 use crate::logstore::{Activity, Usage};
-use crate::{
-    Bottleneck, Config, Counters, Cursor, Handle, ImportProgress, Logstore, Phase, ShardId, clock,
-};
+use crate::{Bottleneck, Config, Cursor, Handle, ImportProgress, Logstore, Phase, ShardId, clock};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Snapshot {
@@ -28,20 +26,10 @@ pub(super) struct Snapshot {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Source {
     pub store: String,
-    pub name: String,
+    /// An endpoint counts as an import that has no partitions.
+    pub import: ImportProgress,
     /// For an HTTP endpoint, its requests by outcome.
     pub requests: Option<BTreeMap<&'static str, u64>>,
-    pub phase: Phase,
-    pub read_messages: u64,
-    pub read_bytes: u64,
-    pub committed: Counters,
-    pub partitions: usize,
-    pub lag: u64,
-    pub lag_time: Duration,
-    pub retention_margin: f64,
-    pub bottleneck: Option<Bottleneck>,
-    pub outage: Option<String>,
-    pub columns_capped: bool,
     pub flush_interval: Duration,
 }
 
@@ -103,23 +91,8 @@ impl Snapshot {
 
 impl Source {
     fn of_import(import: ImportProgress, name: &str, store: &Logstore) -> Self {
-        Self {
-            store: name.into(),
-            name: import.name,
-            requests: None,
-            phase: import.phase,
-            read_messages: import.read_messages,
-            read_bytes: import.read_bytes,
-            committed: import.committed,
-            partitions: import.partitions,
-            lag: import.lag,
-            lag_time: import.lag_time,
-            retention_margin: import.retention_margin,
-            bottleneck: import.bottleneck,
-            outage: import.outage,
-            columns_capped: import.columns_capped,
-            flush_interval: store.state().settings.flush_interval(),
-        }
+        let flush_interval = store.state().settings.flush_interval();
+        Self { store: name.into(), import, requests: None, flush_interval }
     }
 
     fn of_endpoint(ingest: &Ingest, name: &str, store: &Logstore) -> Self {
@@ -132,10 +105,8 @@ impl Source {
                 if hold == Hold::ShardRate { Bottleneck::Shards } else { Bottleneck::Store }
             }),
         };
-        Self {
-            store: name.into(),
+        let import = ImportProgress {
             name: HTTP_IMPORT.into(),
-            requests: Some(tally.requests),
             read_messages: tally.committed.messages,
             read_bytes: tally.committed.bytes,
             committed: tally.committed,
@@ -143,19 +114,20 @@ impl Source {
             bottleneck,
             outage,
             columns_capped: tally.columns_capped,
-            ..Self::default()
-        }
+            ..ImportProgress::default()
+        };
+        Self { store: name.into(), import, requests: Some(tally.requests), ..Self::default() }
     }
 
     pub(super) fn is_running(&self) -> bool {
-        matches!(self.phase, Phase::Running)
+        matches!(self.import.phase, Phase::Running)
     }
 
     /// Rejects and refused HTTP requests, by reason.
     pub(super) fn failures(&self) -> BTreeMap<&str, u64> {
         let mut failures: BTreeMap<&str, u64> = self.requests.clone().unwrap_or_default();
         failures.retain(|outcome, _| !matches!(*outcome, "stored" | "duplicate"));
-        for (reason, count) in &self.committed.rejected {
+        for (reason, count) in &self.import.committed.rejected {
             *failures.entry(reason).or_default() += count;
         }
         failures

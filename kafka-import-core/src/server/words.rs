@@ -2,6 +2,16 @@
 
 use std::time::Duration;
 
+use crate::Bottleneck;
+
+/// What can hold an import back, in the order in which a log passes them.
+pub(super) const STAGES: [(&str, Bottleneck); 4] = [
+    ("Kafka", Bottleneck::Kafka),
+    ("CPU", Bottleneck::Cpu),
+    ("Shards", Bottleneck::Shards),
+    ("Store", Bottleneck::Store),
+];
+
 /// About three digits, as in `0.5`, `12`, `950`, `1.25k` and `34.1M`.
 pub(super) fn number(value: f64) -> String {
     let units = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];

@@ -75,7 +75,7 @@ impl Alarms {
                 causes
                     .into_iter()
                     .flatten()
-                    .map(|cause| (&source.store, Some(&source.name), cause)),
+                    .map(|cause| (&source.store, Some(&source.import.name), cause)),
             );
         }
         found.extend(
@@ -104,28 +104,33 @@ impl Alarms {
 
 fn stalled(source: &Source, last: &Source, config: &AlarmConfig) -> Option<Cause> {
     let lasting = config.stalled.max(3 * source.flush_interval);
-    let moved = source.committed != last.committed || source.lag < last.lag;
-    match (&source.phase, &source.outage) {
+    let moved =
+        source.import.committed != last.import.committed || source.import.lag < last.import.lag;
+    match (&source.import.phase, &source.import.outage) {
         (Phase::Failed(error), _) => {
             Some(("stalled", Duration::ZERO, format!("it has stopped: {error}")))
         }
         (Phase::Finished, _) => None,
         (_, Some(outage)) => Some(("stalled", lasting, outage.clone())),
-        _ if source.lag == 0 || moved => None,
+        _ if source.import.lag == 0 || moved => None,
         _ => Some((
             "stalled",
             lasting,
-            format!("{} records wait and none is committed{}", count(source.lag), why(source)),
+            format!(
+                "{} records wait and none is committed{}",
+                count(source.import.lag),
+                why(source)
+            ),
         )),
     }
 }
 
 fn why(source: &Source) -> String {
-    source.bottleneck.map(|bottleneck| format!("; {bottleneck}")).unwrap_or_default()
+    source.import.bottleneck.map(|bottleneck| format!("; {bottleneck}")).unwrap_or_default()
 }
 
 fn gap(source: &Source, before: &Source) -> Option<Cause> {
-    let lost = source.committed.lost - before.committed.lost;
+    let lost = source.import.committed.lost - before.import.committed.lost;
     (lost > 0).then(|| {
         (
             "gap",
@@ -136,8 +141,8 @@ fn gap(source: &Source, before: &Source) -> Option<Cause> {
 }
 
 fn gap_near(source: &Source, config: &AlarmConfig) -> Option<Cause> {
-    (source.is_running() && source.retention_margin < config.retention_margin).then(|| {
-        let unread = (1.0 - source.retention_margin) * 100.0;
+    (source.is_running() && source.import.retention_margin < config.retention_margin).then(|| {
+        let unread = (1.0 - source.import.retention_margin) * 100.0;
         let message = format!(
             "{unread:.0}% of what Kafka still holds of a partition is unread; raise its retention"
         );
@@ -146,11 +151,11 @@ fn gap_near(source: &Source, config: &AlarmConfig) -> Option<Cause> {
 }
 
 fn backlog(source: &Source, config: &AlarmConfig) -> Option<Cause> {
-    (source.is_running() && source.lag_time > config.backlog).then(|| {
+    (source.is_running() && source.import.lag_time > config.backlog).then(|| {
         let message = format!(
             "{} and {} records behind{}",
-            span(source.lag_time),
-            count(source.lag),
+            span(source.import.lag_time),
+            count(source.import.lag),
             why(source)
         );
         ("backlog", LASTING.min(config.backlog).max(3 * source.flush_interval), message)
@@ -178,7 +183,7 @@ fn column_cap(source: &Source) -> Option<Cause> {
             "the store has {MAX_COLUMNS} columns, so new keys go to _extra; remove or rename keys that hold data"
         )
     };
-    source.columns_capped.then(|| ("column_cap", Duration::ZERO, message()))
+    source.import.columns_capped.then(|| ("column_cap", Duration::ZERO, message()))
 }
 
 fn watermark(store: &Store) -> Option<Cause> {

@@ -14,7 +14,8 @@ fn play(
 ) -> Vec<String> {
     let (mut history, mut changes) = (History::default(), Vec::new());
     for second in (0..600).step_by(2) {
-        let mut source = Source { name: "app".into(), retention_margin: 1.0, ..Source::default() };
+        let mut source = Source::default();
+        (source.import.name, source.import.retention_margin) = ("app".into(), 1.0);
         let mut store = Store::default();
         script(second, &mut source, &mut store);
         history.push(Snapshot {
@@ -42,7 +43,7 @@ fn changes(script: impl Fn(u64, &mut Source, &mut Store)) -> Vec<String> {
 fn a_backlog_must_last_and_does_not_flap() {
     let changes = changes(|second, source, _| {
         let behind = matches!(second, 10..20 | 100..200 | 210..300);
-        source.lag_time = Duration::from_secs(if behind { 400 } else { 0 });
+        source.import.lag_time = Duration::from_secs(if behind { 400 } else { 0 });
     });
     assert_eq!(changes, ["130 +backlog", "330 -backlog"]);
 }
@@ -50,17 +51,20 @@ fn a_backlog_must_last_and_does_not_flap() {
 #[test]
 fn lag_is_a_stall_only_while_nothing_is_committed() {
     let changes = changes(|second, source, _| {
-        source.lag = 5;
-        source.committed.messages = if second < 400 { second.min(100) } else { second };
+        source.import.lag = 5;
+        source.import.committed.messages = if second < 400 { second.min(100) } else { second };
     });
     assert_eq!(changes, ["222 +stalled", "430 -stalled"]);
 }
 
 #[test]
 fn an_outage_is_a_stall_in_time_and_a_failure_at_once() {
-    assert_eq!(changes(|_, source, _| source.outage = Some("down".into())), ["120 +stalled"]);
     assert_eq!(
-        changes(|_, source, _| source.phase = Phase::Failed(Error::failed("denied"))),
+        changes(|_, source, _| source.import.outage = Some("down".into())),
+        ["120 +stalled"]
+    );
+    assert_eq!(
+        changes(|_, source, _| source.import.phase = Phase::Failed(Error::failed("denied"))),
         ["0 +stalled"]
     );
 }
@@ -68,8 +72,8 @@ fn an_outage_is_a_stall_in_time_and_a_failure_at_once() {
 #[test]
 fn a_gap_is_foreseen_and_then_reported() {
     let changes = changes(|second, source, _| {
-        source.retention_margin = if second < 100 { 0.05 } else { 0.5 };
-        source.committed.lost = if second < 90 { 0 } else { 7 };
+        source.import.retention_margin = if second < 100 { 0.05 } else { 0.5 };
+        source.import.committed.lost = if second < 90 { 0 } else { 7 };
     });
     assert_eq!(changes, ["30 +gap_near", "90 +gap", "130 -gap_near", "180 -gap"]);
 }
@@ -78,7 +82,7 @@ fn a_gap_is_foreseen_and_then_reported() {
 fn rejects_and_refused_requests_count_towards_the_threshold() {
     let config = AlarmConfig { failures: 10, ..AlarmConfig::default() };
     let changes = play(&config, Alarms::default(), |second, source, _| {
-        source.committed.rejected.insert("too_large".into(), second / 10);
+        source.import.committed.rejected.insert("too_large".into(), second / 10);
         source.requests =
             Some([("stored", second), ("busy", if second < 100 { 0 } else { 4 })].into());
     });
@@ -88,7 +92,7 @@ fn rejects_and_refused_requests_count_towards_the_threshold() {
 #[test]
 fn the_watermark_and_the_column_cap_ring_unless_turned_off() {
     let script = |second, source: &mut Source, store: &mut Store| {
-        source.columns_capped = second >= 4;
+        source.import.columns_capped = second >= 4;
         store.usage = Some(Usage { used: second, capacity: 400, watermark: Some(300) });
     };
     assert_eq!(changes(script), ["4 +column_cap", "300 +watermark"]);
@@ -104,7 +108,7 @@ fn an_earlier_runs_alarm_ends_without_starting_again() {
         "down".into(),
     );
     let script = |second, source: &mut Source, _: &mut Store| {
-        source.outage = (second < 200).then(|| "down".into())
+        source.import.outage = (second < 200).then(|| "down".into())
     };
     assert_eq!(play(&AlarmConfig::default(), alarms, script), ["230 -stalled"]);
 }

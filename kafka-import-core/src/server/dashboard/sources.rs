@@ -6,16 +6,9 @@ use super::chart::{Chart, Series};
 use super::html::{Html, html};
 use super::verdict::Verdict;
 use super::{RATE_WINDOW, View};
+use crate::Size;
 use crate::server::snapshot::{Snapshot, Source};
-use crate::server::words::{count, number, span};
-use crate::{Bottleneck, Size};
-
-const STAGES: [(&str, Bottleneck); 4] = [
-    ("Kafka", Bottleneck::Kafka),
-    ("CPU", Bottleneck::Cpu),
-    ("Shards", Bottleneck::Shards),
-    ("Store", Bottleneck::Store),
-];
+use crate::server::words::{STAGES, count, number, span};
 
 pub(super) struct Card<'a> {
     pub view: &'a View,
@@ -29,7 +22,7 @@ impl Card<'_> {
     pub(super) fn title(&self) -> String {
         match self.source.requests {
             Some(_) => format!("HTTP to {}", self.source.store),
-            None => self.source.name.clone(),
+            None => self.source.import.name.clone(),
         }
     }
 
@@ -45,7 +38,7 @@ impl Card<'_> {
         });
         let about = match is_http {
             true => format!("POST /v1/logstores/{}/logs", source.store),
-            false => format!("{} partitions into {}", source.partitions, source.store),
+            false => format!("{} partitions into {}", source.import.partitions, source.store),
         };
         let charts = with_charts.then(|| {
             [
@@ -55,7 +48,7 @@ impl Card<'_> {
                 self.workers(),
             ]
         });
-        let committed = &source.committed;
+        let committed = &source.import.committed;
         html!(
             r#"<section class="card {}"><header><h3>{}</h3><span class="pill">{}</span><span class="dim">{}</span><ol class="stages">{}</ol></header>
             <div class="charts">{}</div><p class="dim totals">In this run: {} delivered, {} rejected, {} filtered, {} lost. {}/s now.</p></section>"#,
@@ -69,14 +62,14 @@ impl Card<'_> {
             count(committed.total_rejected()),
             count(committed.filtered),
             count(committed.lost),
-            Size(self.rate(|it| it.committed.bytes) as u64),
+            Size(self.rate(|it| it.import.committed.bytes) as u64),
         )
     }
 
     fn throughput(&self) -> Chart {
-        let read = self.rates("messages read", 0, |it| it.read_messages);
-        let series = vec![read, self.rates("logs delivered", 1, |it| it.committed.logs)];
-        let figure = format!("{}/s", number(self.rate(|it| it.committed.logs)));
+        let read = self.rates("messages read", 0, |it| it.import.read_messages);
+        let series = vec![read, self.rates("logs delivered", 1, |it| it.import.committed.logs)];
+        let figure = format!("{}/s", number(self.rate(|it| it.import.committed.logs)));
         Chart { title: "Read and delivered", figure, series, floor: 1.0, format: number }
     }
 
@@ -94,10 +87,12 @@ impl Card<'_> {
     }
 
     fn lag(&self) -> Chart {
-        let series = vec![
-            self.levels("records not yet committed", 3, |it| it.sources[self.index].lag as f64),
-        ];
-        let figure = format!("{} · {}", count(self.source.lag), span(self.source.lag_time));
+        let series =
+            vec![self.levels("records not yet committed", 3, |it| {
+                it.sources[self.index].import.lag as f64
+            })];
+        let figure =
+            format!("{} · {}", count(self.source.import.lag), span(self.source.import.lag_time));
         Chart { title: "Lag", figure, series, floor: 10.0, format: number }
     }
 

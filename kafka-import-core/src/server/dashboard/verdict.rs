@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::server::history::History;
+use crate::server::history::{History, MINUTES};
 use crate::server::words::{count, span};
 use crate::{Bottleneck, Phase};
 
@@ -40,15 +40,11 @@ impl Level {
 impl Verdict {
     /// Of the source at `index` in the snapshots.
     pub(super) fn of(history: &History, index: usize) -> Self {
-        let lately: Vec<_> = history
-            .over(Duration::ZERO)
-            .iter()
-            .rev()
-            .take(JUDGED)
-            .map(|it| &it.sources[index])
-            .collect();
+        let lately: Vec<_> =
+            history.over(MINUTES).iter().rev().take(JUDGED).map(|it| &it.sources[index]).collect();
         let (now, then) = (lately[0], lately[lately.len() - 1]);
-        let holds: Vec<_> = lately.iter().filter_map(|source| source.bottleneck).collect();
+        let (import, earlier) = (&now.import, &then.import);
+        let holds: Vec<_> = lately.iter().filter_map(|source| source.import.bottleneck).collect();
         let usual = holds
             .iter()
             .rev()
@@ -57,11 +53,12 @@ impl Verdict {
         let verdict = |level, word, held_by, detail: String| Self { level, word, held_by, detail };
         let is_http = now.requests.is_some();
         let is_held = holds.len() * 2 > lately.len();
-        let is_late = lately.iter().take(2).all(|it| it.lag_time > 3 * it.flush_interval + SLACK);
+        let is_late =
+            lately.iter().take(2).all(|it| it.import.lag_time > 3 * it.flush_interval + SLACK);
         let turned_away = ["rate_limited", "busy", "too_many_keys", "outcome_unknown"]
             .into_iter()
             .find(|cause| now.failures().get(cause) != then.failures().get(cause));
-        match (&now.phase, &now.outage, turned_away) {
+        match (&import.phase, &import.outage, turned_away) {
             (Phase::Failed(error), ..) => verdict(Level::Down, "Stopped", None, error.to_string()),
             (Phase::Finished, ..) => verdict(
                 Level::Fine,
@@ -69,7 +66,9 @@ impl Verdict {
                 None,
                 "It has read all that it was asked to.".into(),
             ),
-            (_, Some(outage), _) => verdict(Level::Down, "Stalled", now.bottleneck, outage.clone()),
+            (_, Some(outage), _) => {
+                verdict(Level::Down, "Stalled", import.bottleneck, outage.clone())
+            }
             (.., Some(cause)) => verdict(
                 Level::Behind,
                 "Turning requests away",
@@ -79,16 +78,16 @@ impl Verdict {
             _ if is_http && is_held => {
                 verdict(Level::Behind, "Slowed", usual, "Requests wait for their commit.".into())
             }
-            _ if is_late || (is_held && now.lag > then.lag && now.lag_time > SLACK) => {
+            _ if is_late || (is_held && import.lag > earlier.lag && import.lag_time > SLACK) => {
                 // Kafka's ends are learnt by fetching, so a held import's count of records can fall
                 // for a while as its real lag grows.
-                let word = match (now.lag < then.lag, now.lag_time < then.lag_time) {
+                let word = match (import.lag < earlier.lag, import.lag_time < earlier.lag_time) {
                     (true, true) => "Catching up",
                     (false, false) => "Falling behind",
                     _ => "Behind",
                 };
                 let detail =
-                    format!("{} records and {} behind.", count(now.lag), span(now.lag_time));
+                    format!("{} records and {} behind.", count(import.lag), span(import.lag_time));
                 verdict(Level::Behind, word, usual, detail)
             }
             _ => verdict(Level::Fine, "Keeping up", None, String::new()),
@@ -114,14 +113,15 @@ impl Verdict {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::ImportProgress;
     use crate::server::snapshot::{Snapshot, Source};
 
-    fn judge(script: impl Fn(u64) -> Source) -> (&'static str, Option<Bottleneck>) {
+    fn judge(script: impl Fn(u64) -> ImportProgress) -> (&'static str, Option<Bottleneck>) {
         let mut history = History::default();
         for step in 0..10 {
             history.push(Snapshot {
                 at: Duration::from_secs(2 * step),
-                sources: vec![script(step)],
+                sources: vec![Source { import: script(step), ..Source::default() }],
                 ..Snapshot::default()
             });
         }
@@ -129,12 +129,12 @@ mod tests {
         (verdict.word, verdict.held_by)
     }
 
-    fn behind(lag: u64, seconds: u64, by: Bottleneck) -> Source {
-        Source {
+    fn behind(lag: u64, seconds: u64, by: Bottleneck) -> ImportProgress {
+        ImportProgress {
             lag,
             lag_time: Duration::from_secs(seconds),
             bottleneck: Some(by),
-            ..Source::default()
+            ..ImportProgress::default()
         }
     }
 
@@ -158,14 +158,15 @@ mod tests {
 
     #[test]
     fn a_quiet_topics_first_message_is_not_a_backlog() {
-        let script =
-            |step| if step == 9 { behind(1, 9000, Bottleneck::Kafka) } else { Source::default() };
+        let script = |step| {
+            if step == 9 { behind(1, 9000, Bottleneck::Kafka) } else { ImportProgress::default() }
+        };
         assert_eq!(judge(script), ("Keeping up", None));
     }
 
     #[test]
     fn an_outage_shows_at_once() {
-        let script = |step| Source {
+        let script = |step| ImportProgress {
             outage: (step == 9).then(|| "down".into()),
             ..behind(0, 0, Bottleneck::Store)
         };
