@@ -16,8 +16,10 @@ const CHUNK: usize = 256 << 10;
 Examples:
   kimport parse --config kimport.toml < sample.log
   kimport parse --config kimport.toml --import web --strict --output json < sample.log
+  kimport parse --config kimport.toml --import http < sample.log
 
-Each line is one message. No broker, store or secret is needed.")]
+Each line is one message. No broker, store or secret is needed. The import `http`, or `http:NAME`
+if there are several, parses as a [logstores.NAME.http] table says.")]
 pub(crate) struct Parse {
     #[command(flatten)]
     import: Chosen,

@@ -72,3 +72,23 @@ fn an_endless_line_is_rejected_and_the_next_one_read() {
     assert_eq!(done.stdout, "b\n");
     assert!(done.stderr.contains("line 1: rejected as too_large"));
 }
+
+#[test]
+fn a_logstores_http_table_parses_as_the_import_http() {
+    let as_import = |name| format!("parse -c kimport.toml --import {name}");
+    let shared = "format = 'logfmt'\nschema = 's'\n[schemas.s]\nn = { required = true }\n\
+                  [logstores.app.http]\nimport = 'app'\nrules = [{ remove = 'secret' }]\n";
+    let (folder, input) = (parsing(shared), b"n=1 secret=x\nm=2\n");
+    let done = folder.fed(0, &as_import("http"), input);
+    assert_eq!(done.stdout, "{\"n\":\"1\"}\n");
+    assert!(done.stderr.contains("line 2: rejected as missing_required"), "{}", done.stderr);
+    assert!(folder.fed(0, "parse -c kimport.toml", input).stdout.contains("secret"));
+
+    let folder = parsing(&format!("{shared}[logstores.other.http]\n"));
+    assert!(folder.exits(2, &as_import("http")).stderr.contains("http:app, http:other"));
+    assert!(folder.exits(2, &as_import("http:x")).stderr.contains("no [logstores.x.http]"));
+    assert_eq!(folder.fed(0, &as_import("http:other"), input).stdout.as_bytes(), input);
+
+    folder.write_config("[logstores.app.http]\nformat = 'regex'\n");
+    assert!(folder.exits(2, "parse -c kimport.toml").stderr.contains("logstores.app.http"));
+}

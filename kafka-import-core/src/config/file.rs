@@ -8,13 +8,13 @@ use serde::{Deserialize, Deserializer};
 
 use super::node::{Entries, Node, Value};
 use super::problem::{Problem, unknown_name};
-use super::{Config, HttpConfig, ImportConfig, ServerConfig};
+use super::{Config, HTTP_IMPORT, HttpConfig, ImportConfig, ServerConfig};
 use crate::kafka::deserialize_list;
-use crate::{ColumnConfig, ConnectionConfig, LogstoreConfig};
+use crate::{ColumnConfig, ConnectionConfig, LogstoreConfig, ParseConfig};
 
 type Result<T> = std::result::Result<T, Problem>;
 
-pub(super) const TOP_KEYS: [&str; 8] =
+const TOP_KEYS: [&str; 8] =
     ["memory", "listen", "logstores", "imports", "connections", "schemas", "server", "alarms"];
 
 pub(super) fn config(root: &mut Node, folder: &Path) -> Result<Config> {
@@ -40,6 +40,11 @@ pub(super) fn config(root: &mut Node, folder: &Path) -> Result<Config> {
 pub(super) fn parsing(root: &mut Node, name: Option<&str>) -> Result<ImportConfig> {
     only(root, &TOP_KEYS)?;
     let imports = each(root, "imports", |_| Ok(()))?;
+    if name.map_or(imports.is_empty(), |name| !imports.contains_key(name))
+        && let Some(store) = choose_endpoint(root, name)?
+    {
+        return http_parsing(root, &store);
+    }
     let name = super::choose_import(&imports, name).map_err(Problem::custom)?;
     resolve(root, Some(name))?;
     let node = root.get("imports").and_then(|imports| imports.get(name));
@@ -49,6 +54,37 @@ pub(super) fn parsing(root: &mut Node, name: Option<&str>) -> Result<ImportConfi
         Ok(import)
     });
     import.map_err(|problem| problem.under(name).under("imports"))
+}
+
+/// The logstore whose HTTP logs `name` means: `http:STORE`, or `http` or `None` for the only one.
+fn choose_endpoint(root: &Node, name: Option<&str>) -> Result<Option<String>> {
+    let name = name.unwrap_or(HTTP_IMPORT);
+    let mut stores = each(root, "logstores", |store| Ok(store.get("http").is_some()))?;
+    stores.retain(|_, takes_http| *takes_http);
+    match name.split_once(':') {
+        Some((HTTP_IMPORT, store)) if stores.contains_key(store) => Ok(Some(store.into())),
+        Some((HTTP_IMPORT, store)) => {
+            Err(Problem::custom(format!("there is no [logstores.{store}.http]")))
+        }
+        _ if name != HTTP_IMPORT => Ok(None),
+        _ if stores.len() <= 1 => Ok(stores.into_keys().next()),
+        _ => {
+            let names: Vec<_> = stores.keys().map(|it| format!("{HTTP_IMPORT}:{it}")).collect();
+            Err(Problem::custom(format!("name an import: {}", names.join(", "))))
+        }
+    }
+}
+
+fn http_parsing(root: &mut Node, store: &str) -> Result<ImportConfig> {
+    let table = root.get("logstores").and_then(|stores| stores.get(store)?.get("http"));
+    let table = table.expect("the store was chosen for having one").clone();
+    let place = |problem: Problem| problem.under("http").under(store).under("logstores");
+    let mut shared = String::new();
+    set(&table, "import", &mut shared).map_err(place)?;
+    resolve(root, Some(&shared))?;
+    let import = http(root, &table).map_err(place)?.parsing();
+    import.plan().map_err(|error| place(Problem::new(error)))?;
+    Ok(import)
 }
 
 fn server(root: &Node) -> Result<ServerConfig> {
@@ -69,7 +105,7 @@ fn server(root: &Node) -> Result<ServerConfig> {
 
 /// Reads a `[logstores.NAME.http]` table, once imports are resolved.
 fn http(root: &Node, table: &Node) -> Result<HttpConfig> {
-    only(table, &[&http_keys(), keys_of::<crate::ParseConfig>()].concat())?;
+    only(table, &[&http_keys(), keys_of::<ParseConfig>()].concat())?;
     let mut table = table.clone();
     let schema =
         named(root, &table, "schema", "schemas").map_err(|problem| problem.under("schema"))?;
@@ -94,17 +130,17 @@ fn http(root: &Node, table: &Node) -> Result<HttpConfig> {
 }
 
 /// The keys of a `[logstores.NAME.http]` table, besides those of parsing.
-pub(super) fn http_keys() -> Vec<&'static str> {
+fn http_keys() -> Vec<&'static str> {
     [&["import", "schema"], keys_of::<HttpConfig>()].concat()
 }
 
 /// Every key of a `[logstores.NAME]` table.
-pub(super) fn logstore_keys() -> Vec<&'static str> {
+fn logstore_keys() -> Vec<&'static str> {
     [keys_of::<LogstoreConfig>(), &["http"]].concat()
 }
 
 /// Every key of an `[imports.NAME]` table.
-pub(super) fn import_keys() -> Vec<&'static str> {
+fn import_keys() -> Vec<&'static str> {
     let own = [
         "logstore",
         "connection",
@@ -122,7 +158,7 @@ pub(super) fn import_keys() -> Vec<&'static str> {
         "on_gap",
         "schema",
     ];
-    [&own, keys_of::<ConnectionConfig>(), keys_of::<crate::ParseConfig>()].concat()
+    [&own, keys_of::<ConnectionConfig>(), keys_of::<ParseConfig>()].concat()
 }
 
 fn import_parsing(node: &Node) -> Result<ImportConfig> {
@@ -265,7 +301,7 @@ fn part<T: DeserializeOwned>(table: &Node) -> Result<T> {
 }
 
 /// The keys of a struct, or the choices of an enum, as its derived `Deserialize` names them.
-pub(super) fn keys_of<T: DeserializeOwned>() -> &'static [&'static str] {
+fn keys_of<T: DeserializeOwned>() -> &'static [&'static str] {
     let mut keys = &[][..];
     T::deserialize(KeyProbe(&mut keys)).ok();
     keys

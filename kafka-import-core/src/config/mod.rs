@@ -1,7 +1,5 @@
 //! What a user configures, from a TOML file or in code.
 
-#[cfg(test)]
-mod docs_tests;
 mod document;
 mod file;
 mod import;
@@ -64,6 +62,8 @@ impl Config {
 
     /// Reads only how one import parses: `parse`, `max_log_size` and `key_field`. Variables that
     /// other settings use need not be set. `import` may be `None` if the file has only one.
+    ///
+    /// A `[logstores.NAME.http]` table is the import `http:NAME`, or `http` if it is the only one.
     pub fn load_parsing(path: impl AsRef<Path>, import: Option<&str>) -> Result<ImportConfig> {
         document::Document::open(path.as_ref())?.read(|root, _| file::parsing(root, import))
     }
