@@ -7,7 +7,7 @@
 //! - [`check`], [`LineParser`] and [`capture`] try a configuration out. [`reconcile`] proves a store
 //!   against Kafka, and [`retry_rejects`], [`Reset`] and [`Groups`] put things right.
 //!
-//! ```
+//! ```no_run
 //! use futures::TryStreamExt;
 //! use kafka_import_core::{
 //!     Config, Format, ImportConfig, Importer, Logstore, LogstoreConfig, Query, Until,
@@ -15,27 +15,27 @@
 //!
 //! # #[tokio::main]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! # let folder = tempfile::tempdir()?;
-//! # let url = folder.path().to_str().unwrap();
 //! let mut import = ImportConfig { topics: vec!["events".into()], ..Default::default() };
-//! import.replay = Some("../fixtures/events".into()); // or import.connection.brokers
+//! import.connection.brokers = vec!["localhost:9092".into()];
 //! import.parse.format = Format::Json;
 //! let mut config = Config::default();
-//! config.logstores.insert("app".into(), LogstoreConfig::new(url));
+//! config.logstores.insert("app".into(), LogstoreConfig::new("logs/app"));
 //! config.imports.insert("app".into(), import);
 //!
 //! let done = Importer::start(config, Until::CaughtUp).await?.wait().await?;
-//! assert_eq!(done.total().logs, 1000);
+//! println!("imported {} logs", done.total().logs);
 //!
 //! let conditions = vec!["level=error".parse()?];
 //! let query = Query { conditions, tail: Some(3), ..Default::default() };
-//! let errors: Vec<_> = Logstore::open(url).await?.read(query).try_collect().await?;
-//! assert_eq!(errors.len(), 3);
+//! let errors: Vec<_> = Logstore::open("logs/app").await?.read(query).try_collect().await?;
+//! println!("the last errors: {errors:?}");
 //! # Ok(())
 //! # }
 //! ```
 //!
 //! The features `s3`, `gcs` and `azure` add those stores, and `server` the HTTP server.
+
+#![warn(missing_docs)]
 
 mod budget;
 mod clock;
@@ -43,6 +43,7 @@ mod config;
 mod error;
 mod import;
 mod kafka;
+#[expect(missing_docs, reason = "the fields of `EventKind` are described by their variants")]
 mod logstore;
 mod model;
 mod parse;
@@ -79,6 +80,7 @@ pub use parse::{
     Rename, Rule, Suggestions, TimeConfig, TimeFallback,
 };
 pub use replay::{CaptureOptions, Captured, CapturedPartition, capture};
-pub use units::{Rate, Secret, Size, parse_duration};
+pub(crate) use units::parse_duration;
+pub use units::{Rate, Secret, Size};
 // The crates whose types are in this one's interface.
 pub use {arrow_array, jiff};

@@ -86,7 +86,7 @@ impl<'de> Deserialize<'de> for Rate {
 }
 
 /// Reads a duration such as `500ms`, `15m`, `1h 30m` or `7 days`. A day is 24 hours.
-pub fn parse_duration(text: &str) -> Result<Duration> {
+pub(crate) fn parse_duration(text: &str) -> Result<Duration> {
     let days = jiff::SpanRelativeTo::days_are_24_hours();
     let span = text.trim().to_lowercase().parse::<jiff::Span>();
     let duration = span.and_then(|span| span.to_duration(days)).and_then(Duration::try_from);
