@@ -72,3 +72,25 @@ def test_an_engine_cannot_change_rows(kimport):
     with pytest.raises(DeltaError, match="(?i)kimportLogstore|feature"):
         DeltaTable(kimport.store).delete("_offset < 5")
     assert_engines_agree(kimport)
+
+
+def test_kimport_goes_on_from_an_engines_checkpoint(kimport, tmp_path):
+    kimport.configure(replay=ROOT / "fixtures/java", topic_pattern=".*")
+    kimport.catch_up()
+    before, table = kimport.logs(), DeltaTable(kimport.store)
+    table.compact_logs(0, table.version())
+    table.create_checkpoint()
+    for version in range(table.version()):
+        (tmp_path / f"store/_delta_log/{version:020}.json").unlink()
+    kimport("shards", "split", kimport.store, 0)
+    kimport.catch_up()
+    assert kimport.logs() == before
+    assert_engines_agree(kimport)
+
+
+def test_an_engines_own_table_is_left_alone(kimport, tmp_path):
+    pl.DataFrame({"a": [1]}).write_delta(kimport.store)
+    files = set(tmp_path.glob("store/**/*"))
+    kimport.configure(replay=ROOT / "fixtures/web", topics=["web"])
+    assert "is not a logstore" in kimport.catch_up(code=1).stderr
+    assert set(tmp_path.glob("store/**/*")) == files

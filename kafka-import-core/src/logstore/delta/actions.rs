@@ -13,6 +13,7 @@ use crate::{Error, Result, ShardId};
 
 /// Engines that do not know this writer feature refuse to change rows, which would break cursors.
 const LOGSTORE_FEATURE: &str = "kimportLogstore";
+const FEATURES: [&str; 2] = ["domainMetadata", LOGSTORE_FEATURE];
 
 type Strings = BTreeMap<String, String>;
 
@@ -34,34 +35,61 @@ pub(super) struct Action {
     pub domain_metadata: Option<Domain>,
 }
 
+/// Why a file that does not load is no damage: the table, or this commit, is another program's.
+/// Such a file may lack fields that kimport always writes, so nothing else in it is looked at.
+pub(super) fn foreign(json: &[u8]) -> Option<Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Origin {
+        protocol: Option<Protocol>,
+        commit_info: Option<Value>,
+    }
+    let mut engine = None;
+    for line in serde_json::Deserializer::from_slice(json).into_iter::<Origin>() {
+        let Ok(Origin { protocol, commit_info }) = line else { break };
+        if let Some(Err(error)) = protocol.map(|protocol| protocol.check()) {
+            return Some(error);
+        }
+        engine = engine.or(commit_info.and_then(|info| Some(info.get("engineInfo")?.to_string())));
+    }
+    let engine = engine.filter(|engine| !engine.starts_with("\"kimport/"))?;
+    Some(Error::damaged(format!(
+        "it was written by {engine:.80}, but only kimport may commit to a logstore; \
+         restore the store from a backup"
+    )))
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Protocol {
     min_reader_version: i32,
     min_writer_version: i32,
-    #[serde(default)]
-    writer_features: Vec<String>,
+    writer_features: Option<Vec<String>>,
 }
 
 impl Protocol {
     pub(super) fn current() -> Self {
-        let writer_features = vec!["domainMetadata".into(), LOGSTORE_FEATURE.into()];
+        let writer_features = Some(FEATURES.map(String::from).into());
         Self { min_reader_version: 1, min_writer_version: 7, writer_features }
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        if !self.writer_features.iter().any(|feature| feature == LOGSTORE_FEATURE) {
+        let features = self.writer_features.as_deref().unwrap_or_default();
+        if !features.iter().any(|feature| feature == LOGSTORE_FEATURE) {
             return Err(Error::failed(
                 "this Delta table is not a logstore; choose another location",
             ));
         }
-        let ours = Self::current();
-        match self.writer_features.iter().find(|feature| !ours.writer_features.contains(feature)) {
-            Some(feature) => Err(Error::failed(format!(
-                "the table needs the feature {feature}; upgrade kimport"
-            ))),
-            None => Ok(()),
-        }
+        let (reader, writer, ours) =
+            (self.min_reader_version, self.min_writer_version, Self::current());
+        let need = match features.iter().find(|feature| !FEATURES.contains(&feature.as_str())) {
+            Some(feature) => format!("the feature {feature}"),
+            None if reader > ours.min_reader_version || writer > ours.min_writer_version => {
+                format!("Delta reader version {reader} and writer version {writer}")
+            }
+            None => return Ok(()),
+        };
+        Err(Error::failed(format!("the table needs {need}; upgrade kimport")))
     }
 }
 

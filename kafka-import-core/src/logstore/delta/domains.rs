@@ -51,7 +51,7 @@ trait Field {
 impl<T: Default + PartialEq + Serialize + DeserializeOwned> Field for Arc<T> {
     fn diff_into(&self, new: &Self, name: &str, domains: &mut Vec<Domain>) {
         if !Arc::ptr_eq(self, new) && self != new {
-            domains.push(domain(name.into(), Some(new)));
+            domains.push(domain(name.into(), new, false));
         }
     }
 
@@ -68,13 +68,11 @@ where
 {
     fn diff_into(&self, new: &Self, name: &str, domains: &mut Vec<Domain>) {
         domains.extend(self.diff(new).map(|item| {
-            let (key, value) = match item {
-                DiffItem::Add(key, value) | DiffItem::Update { new: (key, value), .. } => {
-                    (key, Some(value))
-                }
-                DiffItem::Remove(key, _) => (key, None),
-            };
-            domain(format!("{name}.{}", key.as_ref()), value)
+            let (DiffItem::Add(key, value)
+            | DiffItem::Update { new: (key, value), .. }
+            | DiffItem::Remove(key, value)) = item;
+            // Delta asks that a tombstone have the value that it removes.
+            domain(format!("{name}.{}", key.as_ref()), value, matches!(item, DiffItem::Remove(..)))
         }));
     }
 
@@ -87,7 +85,7 @@ where
     }
 }
 
-fn domain(domain: String, value: Option<&impl Serialize>) -> Domain {
-    let json = value.map(|value| serde_json::to_string(value).expect("state is plain data"));
-    Domain { domain, removed: json.is_none(), configuration: json.unwrap_or_default() }
+fn domain(domain: String, value: &impl Serialize, removed: bool) -> Domain {
+    let configuration = serde_json::to_string(value).expect("state is plain data");
+    Domain { domain, configuration, removed }
 }

@@ -1,5 +1,6 @@
 //! Reads and writes the files under `_delta_log`.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,6 +17,8 @@ use crate::{Error, Result};
 
 const FOLDER: &str = "_delta_log";
 const HINT: &str = "_delta_log/_last_checkpoint";
+/// Commits fetched at once, so that those after a checkpoint take two round trips.
+const CLOUD_READS: usize = 50;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Log {
@@ -30,6 +33,41 @@ struct Hint {
     size: usize,
 }
 
+/// What a file in the log's folder is, by its name. Other engines write kinds that kimport does not.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Entry {
+    Commit,
+    Checkpoint,
+    /// One of the files of a checkpoint that has so many.
+    Part(usize),
+    Checksum,
+    /// A summary of the commits from this version on.
+    Compacted,
+}
+
+impl Entry {
+    /// With the version that the file belongs to.
+    pub(crate) fn parse(name: &str) -> Option<(u64, Self)> {
+        let number = |text: &str, digits: usize| {
+            let padded = text.len() == digits && text.bytes().all(|byte| byte.is_ascii_digit());
+            u64::try_from(text.parse::<i64>().ok().filter(|_| padded)?).ok()
+        };
+        let (version, rest) = name.split_once('.')?;
+        let entry = match rest.split('.').collect::<Vec<_>>()[..] {
+            ["json"] => Self::Commit,
+            ["checkpoint", "parquet"] => Self::Checkpoint,
+            ["checkpoint", part, parts, "parquet"] => {
+                let (part, parts) = (number(part, 10)?, number(parts, 10)?);
+                (1..=parts).contains(&part).then_some(Self::Part(parts as usize))?
+            }
+            ["crc"] => Self::Checksum,
+            [last, "compacted", "json"] => number(last, 20).map(|_| Self::Compacted)?,
+            _ => return None,
+        };
+        Some((number(version, 20)?, entry))
+    }
+}
+
 /// What a listing of the log shows.
 #[derive(Default)]
 struct Listing {
@@ -41,21 +79,22 @@ struct Listing {
 impl Listing {
     fn of(names: &[String]) -> Self {
         let mut listing = Self::default();
-        let mut checkpoints = BTreeMap::<(u64, usize), Vec<String>>::new();
+        // By version and parts. A single file sorts last and so wins: it alone is written atomically.
+        let mut checkpoints = BTreeMap::<(u64, Reverse<Option<usize>>), Vec<String>>::new();
         for name in names {
-            let Some(version) = Log::version_of(name) else { continue };
-            let parts = match name.split('.').collect::<Vec<_>>()[1..] {
-                ["json"] => {
+            let (version, parts) = match Entry::parse(name) {
+                Some((version, Entry::Commit)) => {
                     listing.last_commit = listing.last_commit.max(Some(version));
                     continue;
                 }
-                ["checkpoint", "parquet"] => 1,
-                ["checkpoint", _, parts, "parquet"] => parts.parse().unwrap_or(0),
+                Some((version, Entry::Checkpoint)) => (version, None),
+                Some((version, Entry::Part(parts))) => (version, Some(parts)),
                 _ => continue,
             };
-            checkpoints.entry((version, parts)).or_default().push(name.clone());
+            checkpoints.entry((version, Reverse(parts))).or_default().push(name.clone());
         }
-        let whole = checkpoints.into_iter().rfind(|((_, parts), names)| *parts == names.len());
+        let whole = (checkpoints.into_iter())
+            .rfind(|((_, Reverse(parts)), names)| parts.unwrap_or(1) == names.len());
         listing.checkpoint = whole.map(|((version, _), names)| (version, names));
         listing
     }
@@ -69,12 +108,6 @@ impl Listing {
 
 impl Log {
     pub(crate) const FOLDER: &str = FOLDER;
-
-    /// The version that a file in the log's folder belongs to.
-    pub(crate) fn version_of(name: &str) -> Option<u64> {
-        let digits = name.split_once('.')?.0;
-        (digits.len() == 20).then(|| digits.parse::<i64>().ok()?.try_into().ok())?
-    }
 
     fn commit_path(version: u64) -> Path {
         format!("{FOLDER}/{version:020}.json").into()
@@ -96,7 +129,8 @@ impl Log {
         if Listing::of(&names).may_have_trimmed(version) {
             return Ok(None);
         }
-        if version > 0 && !names.iter().any(|name| Self::version_of(name) == Some(version - 1)) {
+        let mut versions = names.iter().filter_map(|name| Some(Entry::parse(name)?.0));
+        if version > 0 && !versions.any(|other| other == version - 1) {
             return Err(missing(version - 1));
         }
         Ok(Some(names.iter().filter_map(|name| Knock::parse(name)).collect()))
@@ -141,20 +175,24 @@ impl Log {
     }
 
     async fn read(&self, known: &State, listing: &Listing) -> Result<State> {
-        let mut state = match &listing.checkpoint {
-            Some((version, names)) if *version >= known.commits => {
-                self.read_checkpoint(*version, names).await?
-            }
-            _ => known.clone(),
-        };
-        state.checkpoint =
-            listing.checkpoint.as_ref().map(|(version, _)| *version).max(known.checkpoint);
-        let versions = state.commits..listing.last_commit.map_or(0, |last| last + 1);
-        let mut files = stream::iter(versions)
+        let checkpoint = listing.checkpoint.as_ref().filter(|(at, _)| *at >= known.commits);
+        let first = checkpoint.map_or(known.commits, |(version, _)| version + 1);
+        let mut files = stream::iter(first..listing.last_commit.map_or(0, |last| last + 1))
             .map(|version| async move {
                 Ok::<_, Error>((version, self.get(&Self::commit_path(version)).await?))
             })
-            .buffered(16);
+            .buffered(if self.folder.is_some() { 16 } else { CLOUD_READS });
+        let base = async {
+            match checkpoint {
+                Some((version, names)) => self.read_checkpoint(*version, names).await,
+                None => Ok(known.clone()),
+            }
+        };
+        // The commits are asked for while the checkpoint is on its way.
+        let (state, next) = tokio::join!(base, files.next());
+        let (mut state, mut files) = (state?, stream::iter(next).chain(files));
+        state.checkpoint =
+            listing.checkpoint.as_ref().map(|(version, _)| *version).max(known.checkpoint);
         while let Some((version, file)) = files.try_next().await? {
             transition::apply(&mut state, version, &file.ok_or_else(|| missing(version))?)
                 .map_err(|error| error.about(Self::commit_path(version)))?;
@@ -220,8 +258,9 @@ impl Log {
             let files = self
                 .objects
                 .list_with_offset(Some(&FOLDER.into()), &format!("{FOLDER}/{after}").into());
+            // The listing takes in subfolders, whose files must not pass for the log's own.
             return Ok(files
-                .map_ok(|file| file.location.filename().unwrap_or_default().into())
+                .map_ok(|file| file.location.as_ref().split_once('/').unwrap_or_default().1.into())
                 .try_collect()
                 .await?);
         };

@@ -8,5 +8,5 @@ mod log;
 mod transition;
 
 pub(crate) use self::knock::Knock;
-pub(crate) use self::log::Log;
+pub(crate) use self::log::{Entry, Log};
 pub(crate) use self::transition::{differ, encode_commit};

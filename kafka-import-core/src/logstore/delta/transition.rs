@@ -71,6 +71,10 @@ pub(crate) fn encode_commit(old: &State, new: &State) -> Vec<u8> {
 
 /// Applies a commit file, or a checkpoint's rows as JSON, which make the state that of `version`.
 pub(super) fn apply(state: &mut State, version: u64, json: &[u8]) -> Result<()> {
+    apply_actions(state, version, json).map_err(|error| actions::foreign(json).unwrap_or(error))
+}
+
+fn apply_actions(state: &mut State, version: u64, json: &[u8]) -> Result<()> {
     let actions = serde_json::Deserializer::from_slice(json).into_iter::<Action>();
     let actions: Vec<Action> = actions
         .collect::<Result<_, _>>()
@@ -93,6 +97,12 @@ pub(super) fn apply(state: &mut State, version: u64, json: &[u8]) -> Result<()> 
         return Err(Error::damaged("it is cut short, or was not written by kimport"));
     }
     apply_files(state, &actions)?;
+    // A writer would take a state without a table for a new store, and give it new shards.
+    if state.table.id.is_nil()
+        || state.commits == 0 && actions.iter().all(|action| action.protocol.is_none())
+    {
+        return Err(Error::damaged("it lacks the table's protocol or metadata"));
+    }
     // A writer whose clock runs ahead must not stall the shards until ours catches up.
     let now = clock::now();
     if state.buckets.at > now {

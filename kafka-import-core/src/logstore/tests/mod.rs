@@ -2,4 +2,5 @@
 
 mod commits;
 mod damage;
+mod other_engines;
 mod round_trip;

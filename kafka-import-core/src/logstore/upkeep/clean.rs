@@ -7,13 +7,14 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::try_join_all;
 use jiff::Timestamp;
 use tokio::time::timeout;
 
 use super::Maintained;
 use super::listing::{File, is_day};
 use crate::logstore::Logstore;
-use crate::logstore::delta::{Knock, Log};
+use crate::logstore::delta::{Entry, Knock, Log};
 use crate::logstore::state::{State, age, upload_version};
 use crate::{Result, clock};
 
@@ -85,23 +86,24 @@ fn our_version(path: &str) -> Option<u64> {
 fn outdated(log: Vec<File>, state: &State, now: Timestamp) -> Vec<File> {
     let is_old = |file: &File| age(file.written, now) > state.space.grace();
     let name = |path: &'_ str| path.strip_prefix("_delta_log/").unwrap_or_default().to_owned();
-    let version = |path: &str, suffix: &str| {
-        Log::version_of(&name(path)).filter(|_| name(path).get(20..) == Some(suffix))
-    };
-    let checkpoints = log
-        .iter()
-        .filter(|file| is_old(file))
-        .filter_map(|file| version(&file.path, ".checkpoint.parquet"));
+    let checkpoints = log.iter().filter(|file| is_old(file)).filter_map(|file| {
+        Entry::parse(&name(&file.path)).filter(|(_, entry)| *entry == Entry::Checkpoint)
+    });
+    let checkpoints = checkpoints.map(|(version, _)| version);
     let kept = checkpoints.filter(|version| *version < state.commits).max().unwrap_or(0);
     let is_outdated = |file: &File| {
         let (target, staged) = file.target();
-        // The name of a half-written file is reused, so it goes only when its slot is taken.
-        let commits_kept = if staged && is_old(file) { state.commits } else { kept };
-        version(target, ".json").is_some_and(|version| version < commits_kept)
-            || version(target, ".checkpoint.parquet").is_some_and(|version| version < kept)
-            || is_old(file)
-                && (staged && name(target) == "_last_checkpoint"
-                    || Knock::parse(&name(target)).is_some())
+        match Entry::parse(&name(target)) {
+            // The name of a half-written file is reused, so it goes only when its slot is taken.
+            Some((version, Entry::Commit)) if staged && is_old(file) => version < state.commits,
+            Some((version, Entry::Compacted)) => kept > 0 && version <= kept,
+            Some((version, _)) => version < kept,
+            None => {
+                is_old(file)
+                    && (staged && name(target) == "_last_checkpoint"
+                        || Knock::parse(&name(target)).is_some())
+            }
+        }
     };
     let mut outdated: Vec<_> = log.iter().filter(|file| is_outdated(file)).cloned().collect();
     // Oldest first, so that an interrupted pass leaves no hole.
@@ -111,11 +113,10 @@ fn outdated(log: Vec<File>, state: &State, now: Timestamp) -> Vec<File> {
 
 impl Logstore {
     pub(super) async fn clean(&self, done: &mut Maintained) -> Result<()> {
-        let log = self.list(Log::FOLDER).await?;
-        let mut files = Vec::new();
-        for folder in ["data", "_rejects", "_kimport"] {
-            files.extend(self.list(folder).await?);
-        }
+        let uploads =
+            try_join_all(["data", "_rejects", "_kimport"].map(|folder| self.list(folder)));
+        let (log, uploads) = tokio::try_join!(self.list(Log::FOLDER), uploads)?;
+        let mut files: Vec<_> = uploads.into_iter().flatten().collect();
         let state = self.shared.refresh(true).await.map_err(|error| error.about(self.name()))?;
         let mut log = outdated(log, &state, clock::now());
         let is_stale_probe = |file: &File| {

@@ -54,8 +54,9 @@ impl Logstore {
                 .on_disk(move |root| paths.iter().try_for_each(|path| remove(root, path)))
                 .await;
         }
-        let mut deleted =
-            self.objects().delete_stream(stream::iter(paths).map(|path| Ok(path.into())).boxed());
+        // These came from a listing, and `into` would escape them a second time.
+        let paths = stream::iter(paths).map(|path| Ok(object_store::path::Path::parse(path)?));
+        let mut deleted = self.objects().delete_stream(paths.boxed());
         while let Some(result) = deleted.next().await {
             match result {
                 Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
