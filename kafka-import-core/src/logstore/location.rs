@@ -34,6 +34,11 @@ impl Location {
                 "give credentials in `options` or the environment, not in the URL",
             ));
         }
+        if url.fragment().is_some() {
+            return Err(Error::config(
+                "what follows a # is no part of a URL's path; write it as %23",
+            ));
+        }
         match url.scheme() {
             "file" => url.to_file_path().map(Self::Local).map_err(|()| {
                 Error::config("a file:// URL needs an absolute path, as in file:///var/logs")
@@ -97,31 +102,42 @@ type Connect = Box<dyn FnOnce() -> Result<Arc<dyn ObjectStore>>>;
 #[cfg_attr(not(any(feature = "s3", feature = "gcs", feature = "azure")), allow(unused))]
 fn cloud(url: &Url, options: &Options) -> Result<Connect> {
     macro_rules! connect {
-        ($builder:ty) => {{
+        ($builder:ty, $endpoint:literal) => {{
             // Callers wait out longer outages themselves, and say that they do.
             let retry = object_store::RetryConfig { max_retries: 3, ..Default::default() };
-            let mut builder = <$builder>::from_env().with_url(url.as_str()).with_retry(retry);
+            let http = Arc::new(object_store::client::ReqwestConnector::default());
+            let mut builder = <$builder>::from_env()
+                .with_url(url.as_str())
+                .with_retry(retry)
+                .with_http_connector(super::cloud::Patient(http));
             for (key, value) in options {
                 let known = key.to_lowercase().parse().map_err(|_| {
                     Error::config(format!("a {}:// store has no option \"{key}\"", url.scheme()))
                 })?;
                 builder = builder.with_config(known, value.expose());
             }
+            let endpoint = builder.get_config_value(&$endpoint.parse()?);
+            // Errors name the address of the request.
+            if endpoint.is_some_and(|endpoint| endpoint.contains(['@', '?'])) {
+                return Err(Error::config(
+                    "give credentials as options of their own, not in the endpoint",
+                ));
+            }
             let prefix =
                 object_store::path::Path::from_url_path(url.path()).map_err(Error::config)?;
             Ok(Box::new(move || {
-                let bucket = builder.build().map_err(Error::config)?;
+                let bucket = builder.build().map_err(super::cloud::misconfigured)?;
                 Ok(Arc::new(object_store::prefix::PrefixStore::new(bucket, prefix)) as _)
             }))
         }};
     }
     match url.scheme() {
         #[cfg(feature = "s3")]
-        "s3" | "s3a" => connect!(object_store::aws::AmazonS3Builder),
+        "s3" | "s3a" => connect!(object_store::aws::AmazonS3Builder, "endpoint"),
         #[cfg(feature = "gcs")]
-        "gs" => connect!(object_store::gcp::GoogleCloudStorageBuilder),
+        "gs" => connect!(object_store::gcp::GoogleCloudStorageBuilder, "base_url"),
         #[cfg(feature = "azure")]
-        "az" | "abfs" | "abfss" => connect!(object_store::azure::MicrosoftAzureBuilder),
+        "az" | "abfs" | "abfss" => connect!(object_store::azure::MicrosoftAzureBuilder, "endpoint"),
         scheme => Err(Error::config(format!(
             "{scheme}:// is not supported; a store is a path, or an s3://, gs:// or az:// URL \
              (library features `s3`, `gcs` and `azure`)"
@@ -144,12 +160,15 @@ impl From<object_store::Error> for Error {
             message = format!("{message}: {root}");
         }
         let io = causes().find_map(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind);
-        match (&error, io) {
+        let plain = match (&error, io) {
             (Store::PermissionDenied { .. } | Store::Unauthenticated { .. }, _)
             | (_, Some(PermissionDenied | ReadOnlyFilesystem)) => Self::denied(message),
             (_, Some(NotADirectory)) => Self::failed(message),
             (Store::Generic { .. } | Store::JoinError { .. }, _) => Self::unavailable(message),
             _ => Self::failed(message),
-        }
+        };
+        #[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
+        let plain = causes().fold(plain, super::cloud::explain);
+        plain
     }
 }

@@ -2,6 +2,8 @@
 
 pub(crate) mod segment;
 
+#[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
+mod cloud;
 mod columns;
 mod committer;
 mod config;
