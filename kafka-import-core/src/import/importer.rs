@@ -16,7 +16,7 @@ use super::progress::{Phase, Progress};
 use super::resources::Resources;
 use super::source::{Import, Source};
 use super::tools::keep_verifying;
-
+use crate::logstore::Location;
 use crate::server::Server;
 use crate::{Config, Error, Logstore, Result, Size};
 
@@ -63,11 +63,20 @@ impl Importer {
                 .await
                 .map_err(|error| error.about(format_args!("import {name}")))
         });
-        let sources =
-            stream::iter(connecting.collect::<Vec<_>>()).buffered(32).try_collect().await?;
+        let sources = stream::iter(connecting.collect::<Vec<_>>()).buffered(32).try_collect();
+        // A cloud store is read meanwhile. No folder or file is made until the brokers have answered.
         let mut stores = BTreeMap::new();
         for (name, store) in &config.logstores {
-            stores.insert(name.clone(), Logstore::connect(store, true)?);
+            if Location::parse(&store.url)?.folder().is_none() {
+                stores.insert(name.clone(), Logstore::connect(store, false)?);
+            }
+        }
+        let reading = try_join_all(stores.values().map(Logstore::check_log_exists));
+        let (sources, _) = tokio::try_join!(sources, reading)?;
+        for (name, store) in &config.logstores {
+            if !stores.contains_key(name) {
+                stores.insert(name.clone(), Logstore::connect(store, true)?);
+            }
         }
         Self::start_on(config, until, sources, stores, started).await
     }
@@ -80,8 +89,7 @@ impl Importer {
         stores: BTreeMap<String, Logstore>,
         started: Instant,
     ) -> Result<Self> {
-        try_join_all(stores.iter().map(|(name, store)| store.prepare(&config.logstores[name])))
-            .await?;
+        try_join_all(stores.values().map(Logstore::check_log_exists)).await?;
         let resources = Resources::new(Size(config.memory.0 - config.http_memory().0));
         let resources = Arc::new(resources.shared_by(sources.len(), stores.len()));
         let mut imports = Vec::new();
@@ -90,12 +98,14 @@ impl Importer {
             imports.push(Arc::new(Import::new(name, source, store, resources.clone())?));
         }
         let began = crate::clock::now();
-        let coverages = try_join_all(imports.iter().map(async |import| {
+        let preparing = stores.iter().map(|(name, store)| store.prepare(&config.logstores[name]));
+        let discovering = imports.iter().map(async |import| {
             discover(import)
                 .await
                 .map_err(|error| error.about(format_args!("import {}", import.name())))
-        }))
-        .await?;
+        });
+        let (_, coverages) =
+            tokio::try_join!(biased; try_join_all(preparing), try_join_all(discovering))?;
 
         let stop = CancellationToken::new();
         let running = imports.iter().zip(coverages).map(|(import, coverage)| {

@@ -121,7 +121,11 @@ impl Draft {
                 continue;
             }
             let mut tried = draft.next.clone();
-            let verdict = (request.change)(&mut tried);
+            let mut verdict = (request.change)(&mut tried);
+            // Changes may be queued while the store is being created, but none goes before that.
+            if tried.table.id.is_nil() {
+                verdict = Err(Refusal::Stale("the store has not been created yet".into()));
+            }
             // Streaming readers skip or refuse a commit that removes files, so it carries nothing else.
             let alone = verdict.is_ok() && tried.removed.len() > base.removed.len();
             if alone && draft.verdicts.iter().any(|verdict| matches!(verdict, Some(Ok(())))) {

@@ -12,6 +12,7 @@ mod disk;
 mod imports;
 mod inspect;
 mod location;
+mod prepare;
 mod read;
 mod reader;
 mod reject_json;

@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::StreamExt;
 use object_store::{ObjectStore, ObjectStoreExt, PutPayload};
 use tokio::sync::{OnceCell, mpsc, watch};
 use tokio::time::Instant;
@@ -17,7 +16,7 @@ use super::disk::Disk;
 use super::location::Location;
 use super::route::{Bookings, Router};
 use super::segment::Catalog;
-use super::state::{Event, Hold, Refusal, Settings, Shards, State, Table};
+use super::state::{Event, Hold, Refusal, State};
 use crate::clock::{self, Backoff};
 use crate::{Error, Result};
 
@@ -47,6 +46,8 @@ pub(super) struct Shared {
     disk_full: Mutex<Option<Instant>>,
     #[cfg(test)]
     pub pretend_disk: Mutex<Option<Disk>>,
+    /// Set once the store is known to have its log, or to be empty.
+    pub checked: OnceCell<()>,
     /// When the log was last listed. Held while it is read, so that readers share one request.
     listed: tokio::sync::Mutex<Option<Instant>>,
 }
@@ -187,55 +188,10 @@ impl Logstore {
             disk_full: Mutex::default(),
             #[cfg(test)]
             pretend_disk: Mutex::default(),
+            checked: OnceCell::new(),
             listed: tokio::sync::Mutex::default(),
         };
         Self { shared: Arc::new(shared), committer: Arc::default() }
-    }
-
-    /// Refuses to take a store that has lost its log for an empty one.
-    pub(super) async fn check_log_exists(&self) -> Result<()> {
-        if self.refresh().await?.commits == 0 {
-            let data = self.objects().list(Some(&"data".into())).next().await.transpose()?;
-            // Another process may have created it and uploaded since the first look.
-            if data.is_some() && self.shared.refresh(true).await?.commits == 0 {
-                let problem = "it has files under data/ but no _delta_log; restore the log, or choose another location";
-                return Err(Error::damaged(problem).about(self.name()));
-            }
-        }
-        Ok(())
-    }
-
-    /// Creates the store if it is not there, and stores the settings that its writers share.
-    pub(crate) async fn prepare(&self, config: &LogstoreConfig) -> Result<()> {
-        self.check_log_exists().await?;
-        let default_flush = Duration::from_secs(if self.folder().is_some() { 1 } else { 5 });
-        let (wanted, config) = (config.retention, config.clone());
-        let prepare = move |state: &mut State| {
-            if state.table.id.is_nil() {
-                let created = jiff::Timestamp::from_millisecond(state.head.time.as_millisecond())
-                    .unwrap_or_default();
-                state.table =
-                    Arc::new(Table { id: uuid::Uuid::new_v4(), created, columns: Vec::new() });
-                state.shards = Arc::new(Shards::even(config.shards));
-            }
-            state.settings = Arc::new(Settings {
-                shard_rate: config.shard_rate.bytes_per_second(),
-                flush_millis: config.flush_interval.unwrap_or(default_flush).as_millis() as u64,
-                max_shards: config.max_shards(),
-            });
-            state.configure(&config.limits());
-            Ok(())
-        };
-        while !matches!(self.commit_aloud(prepare.clone()).await?, Commit::Won(_)) {}
-        let stored = self.state().space.limits.retention;
-        if stored > wanted {
-            tracing::warn!(
-                "{name}: retention stays at {stored}, as it was lengthened from this configuration's {wanted}; \
-                 update the configuration, or shorten it with `kimport maintain {name} --retention '{wanted}'`",
-                name = self.name()
-            );
-        }
-        Ok(())
     }
 
     /// The store's path or URL.
@@ -362,12 +318,7 @@ impl Logstore {
         lane: Option<Lane>,
         change: C,
     ) -> Result<impl Future<Output = Result<Commit>> + use<C>> {
-        let start = || committer::start(self.shared.clone());
-        let committer = self
-            .committer
-            .get_or_try_init(start)
-            .await
-            .map_err(|error| error.about(self.name()))?;
+        let committer = self.committer().await?;
         let (request, outcome) = Request::new(lane, Box::new(change));
         // If the committer is gone the request is dropped, which the outcome reports.
         let _ = committer.send(request);
@@ -376,6 +327,11 @@ impl Logstore {
                 .await
                 .unwrap_or_else(|_| Err(Error::failed("the store's committer has stopped")))
         })
+    }
+
+    pub(super) async fn committer(&self) -> Result<&mpsc::UnboundedSender<Request>> {
+        let started = self.committer.get_or_try_init(|| committer::start(self.shared.clone()));
+        started.await.map_err(|error| error.about(self.name()))
     }
 }
 

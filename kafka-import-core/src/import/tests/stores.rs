@@ -231,3 +231,33 @@ async fn lag_keeps_growing_while_nothing_is_fetched() {
     assert!(progress.read_messages < 300);
     assert_eq!(progress.lag, 300);
 }
+
+/// Requests that follow one another, from the start of a run to its end.
+async fn round_trips(rig: &Rig) -> u128 {
+    const TRIP: Duration = Duration::from_millis(50);
+    let (files, started) = (rig.files.peer(), tokio::time::Instant::now());
+    files.set_latency(TRIP);
+    finish(start(&rig.config, &rig.broker, &files, Until::CaughtUp).await.unwrap()).await.unwrap();
+    started.elapsed().as_millis() / TRIP.as_millis()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_short_run_waits_for_few_round_trips() {
+    let (mut rig, mut trips) = (Rig::new(1), Vec::new());
+    // A new store, a young one, and one that is 90 commits past its checkpoint.
+    for (round, commits) in (0..).zip([0, 0, 186]) {
+        for _ in 0..commits {
+            let store = rig.files.handle();
+            store.refresh().await.unwrap();
+            let count = |state: &mut crate::logstore::state::State| {
+                std::sync::Arc::make_mut(&mut state.head).cutoff += 1;
+                Ok(())
+            };
+            store.commit(count).await.unwrap();
+        }
+        rig.produce(0, "a", round * 10..round * 10 + 10);
+        trips.push(round_trips(&rig).await);
+    }
+    assert!(trips.iter().all(|trips| *trips <= 11), "{trips:?}");
+    rig.assert_exact().await;
+}
