@@ -3,7 +3,9 @@
 mod batches;
 mod clusters;
 mod history;
+mod logs;
 mod rates;
 mod rig;
 mod simulation;
 mod stores;
+mod topics;
