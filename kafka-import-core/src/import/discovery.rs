@@ -56,7 +56,7 @@ pub(super) async fn discover(import: &Import) -> Result<Coverage> {
 pub(super) async fn survey(import: &Import) -> Result<(Coverage, State, Found)> {
     let store = &import.recipe.store;
     let earlier = store.state();
-    let topics = import.source.topics().await?;
+    let (topics, state) = tokio::try_join!(import.source.topics(), store.refresh())?;
     let coverage: Coverage =
         topics.topics.iter().map(|(name, topic)| (name.clone(), topic.partitions)).collect();
     if partitions(&coverage).nth(MAX_PARTITIONS).is_some() {
@@ -64,7 +64,6 @@ pub(super) async fn survey(import: &Import) -> Result<(Coverage, State, Found)> 
             "its topics have over {MAX_PARTITIONS} partitions; use several imports"
         )));
     }
-    let state = store.refresh().await?;
     let starts = resolve_starts(import, &state, &coverage).await?;
     let (recipe, replay) = (import.recipe.clone(), import.source.replay.clone());
     let found = Found {

@@ -14,7 +14,6 @@ use super::pipeline::Outcome;
 use super::session::{End, Orders, Session};
 use super::source::Import;
 use crate::clock::Backoff;
-use crate::kafka::At;
 use crate::{Error, Offset, Partition, Result};
 
 const DISCOVER_EVERY: Duration = Duration::from_secs(5);
@@ -183,9 +182,7 @@ impl Driver {
         let (started, mut backoff) = (Instant::now(), Backoff::default());
         loop {
             let partitions: Vec<_> = discovery::partitions(&self.coverage.borrow()).collect();
-            // In this order, only an open transaction can leave an end below what was written.
-            let written = source.client.offsets(&partitions, At::End).await?;
-            let ends = source.client.offsets(&partitions, source.end()).await?;
+            let (ends, written) = source.ends(&partitions).await?;
             let state = recipe.store.state();
             let unready = |p: &&Partition| {
                 !ends.contains_key(p) || state.position(&recipe.import, p).is_none()

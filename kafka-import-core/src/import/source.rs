@@ -1,5 +1,6 @@
 //! Where an import reads from, and everything that its tasks share.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::encode::Recipe;
@@ -9,9 +10,11 @@ use crate::clock::Backoff;
 use crate::config::{ImportConfig, Isolation, TopicFilter};
 use crate::error::suggestion;
 use crate::kafka::{At, Client, Consumer, ConsumerOptions, Topics};
-use crate::{Error, Logstore, Result, replay};
+use crate::{Error, Logstore, Offset, Partition, Result, replay};
 
 const LEAST_FETCH: u64 = 32 * crate::units::KIB as u64;
+
+type Offsets = BTreeMap<Partition, Offset>;
 
 /// A connection to the cluster or the replayed folder that an import names.
 pub(crate) struct Source {
@@ -26,8 +29,7 @@ impl Source {
     /// Connects, and checks that the named topics exist.
     pub(crate) async fn connect(import: &str, config: &ImportConfig) -> Result<Self> {
         let Some(folder) = config.replay.clone() else {
-            return Self::new(Client::connect(&config.connection, import).await?, config, None)
-                .await;
+            return Self::new(Client::new(&config.connection, import, None)?, config, None).await;
         };
         let path = std::fs::canonicalize(&folder).unwrap_or_default();
         let identity =
@@ -37,12 +39,8 @@ impl Source {
             .map_err(Error::failed)??;
         let connection =
             crate::ConnectionConfig { brokers: vec![broker.address()], ..Default::default() };
-        Self::new(
-            Client::connect_with(&connection, import, broker.dial()).await?,
-            config,
-            Some(identity),
-        )
-        .await
+        Self::new(Client::new(&connection, import, Some(broker.dial()))?, config, Some(identity))
+            .await
     }
 
     pub(crate) async fn new(
@@ -52,21 +50,23 @@ impl Source {
     ) -> Result<Self> {
         let source =
             Self { client, filter: config.topic_filter()?, config: config.clone(), replay };
-        let (mut found, mut backoff) = (source.topics().await?.topics, Backoff::default());
+        let (mut found, mut backoff) = (source.topics().await?, Backoff::default());
         // A topic that was made a moment ago reaches some brokers after others.
         for _ in 0..if source.replay.is_none() { 5 } else { 0 } {
-            if config.topics.iter().all(|name| found.contains_key(name.as_str())) {
+            if config.topics.iter().all(|name| found.topics.contains_key(name.as_str())) {
                 break;
             }
             backoff.wait().await;
-            found = source.topics().await?.topics;
+            found = source.topics().await?;
         }
-        if let Some(missing) = config.topics.iter().find(|name| !found.contains_key(name.as_str()))
+        if let Some(missing) =
+            config.topics.iter().find(|name| !found.topics.contains_key(name.as_str()))
         {
             let all = source.client.topics(None).await?.topics;
             let near = suggestion(missing, all.keys().map(AsRef::as_ref));
             return Err(Error::failed(format!("the topic \"{missing}\" does not exist{near}")));
         }
+        Consumer::prepare(&source.client, &found);
         Ok(source)
     }
 
@@ -90,6 +90,24 @@ impl Source {
             bandwidth: self.config.bandwidth.bytes_per_second(),
         };
         Consumer::new(self.client.clone(), options)
+    }
+
+    /// Where a run that starts now ends, and the ends of the logs. Only an open transaction leaves
+    /// the first below the second. Partitions without a leader are left out.
+    pub(super) async fn ends(&self, partitions: &[Partition]) -> Result<(Offsets, Offsets)> {
+        let written = self.client.offsets(partitions, At::End);
+        if self.end() == At::End {
+            return written.await.map(|written| (written.clone(), written));
+        }
+        let (written, mut ends) =
+            tokio::try_join!(written, self.client.offsets(partitions, At::Stable))?;
+        // A record that came between the two answers looks the same, until this is asked second.
+        let behind = ends.iter().filter(|(partition, end)| written.get(partition) > Some(end));
+        let behind: Vec<_> = behind.map(|(partition, _)| partition.clone()).collect();
+        if !behind.is_empty() {
+            ends.extend(self.client.offsets(&behind, At::Stable).await?);
+        }
+        Ok((ends, written))
     }
 
     /// The furthest that the import may read.

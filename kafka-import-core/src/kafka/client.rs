@@ -4,26 +4,31 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use foldhash::HashMap;
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::MetadataResponse;
 use kafka_protocol::protocol::Request;
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::ConnectionConfig;
-use super::metadata::{Broker, Metadata, Topics};
-use super::net::{Connection, Connector, Dial, first_to_succeed};
-use crate::clock::Backoff;
-use crate::{Error, ErrorKind, Result};
+use super::metadata::{Broker, Metadata, Topics, topics_of};
+use super::net::{Address, Connection, Connector, Dial, first_to_succeed, wire};
+use super::pool::{Pool, Spare};
+use super::retry::retry;
+use crate::{Error, ErrorKind, Partition, Result};
 
-/// How long a single call goes on starting new attempts.
-const RETRY_TIME: Duration = Duration::from_secs(3);
 /// The head start that each broker has over the next when any of them could answer.
 const STAGGER: Duration = Duration::from_secs(1);
 /// Brokers tried beyond the bootstrap addresses, so that a large cluster fails as soon as a small one.
 const SPARE_BROKERS: usize = 3;
-/// Load balancers drop idle connections without a word, so an older one is not trusted.
-pub(super) const IDLE_TIME: Duration = Duration::from_secs(30);
+/// How long metadata serves for a first try at a leader, which refuses if it no longer is one.
+const RECENT: Duration = Duration::from_secs(2);
+/// Metadata of more partitions than this is not worth its memory.
+const RECENT_PARTITIONS: usize = 10_000;
 /// How long a broker that once let us in may refuse, as it does while it starts or a secret rotates.
 const GRACE: Duration = Duration::from_secs(10);
+
+type Greeted = (Connection, MetadataResponse);
 
 /// Clones share connections and credentials.
 #[derive(Clone)]
@@ -43,45 +48,61 @@ struct Known {
     /// Asked first, since brokers learn news at different times and changing them could undo some.
     informant: Option<Arc<Broker>>,
     brokers: Vec<Arc<Broker>>,
-    idle: HashMap<Broker, (Connection, Instant)>,
-    /// Brokers that have let us in, and since when they have refused to.
-    admitted: HashMap<Broker, Option<Instant>>,
+    recent: Option<(Arc<Metadata>, Instant)>,
+    coordinators: HashMap<String, Arc<Broker>>,
+    pool: Pool,
+    /// The quickest that any connection has seen while it opened.
+    round_trip: Option<Duration>,
+    /// Addresses that have let us in, and since when they have refused to.
+    admitted: HashMap<Address, Option<Instant>>,
 }
 
 impl Client {
-    /// `import` is only named in remedies.
-    pub(crate) async fn connect(config: &ConnectionConfig, import: &str) -> Result<Self> {
-        Self::start(config, import, None).await
-    }
-
-    pub(crate) async fn connect_with(
-        config: &ConnectionConfig,
-        import: &str,
-        dial: Dial,
-    ) -> Result<Self> {
-        Self::start(config, import, Some(dial)).await
-    }
-
-    async fn start(config: &ConnectionConfig, import: &str, dial: Option<Dial>) -> Result<Self> {
+    /// Dials nothing until its first call. `import` is only named in remedies.
+    pub(crate) fn new(config: &ConnectionConfig, import: &str, dial: Option<Dial>) -> Result<Self> {
         config.check()?;
         let seed = |text: &String| Ok(Arc::new(Broker { id: None, address: text.parse()? }));
-        let client = Self(Arc::new(Inner {
+        Ok(Self(Arc::new(Inner {
             config: config.clone(),
             import: import.to_owned(),
             connector: Connector::new(config, dial)?,
             bootstrap: config.brokers.iter().map(seed).collect::<Result<_>>()?,
             cluster_id: OnceLock::new(),
             known: Mutex::default(),
-        }));
-        retry(|| client.metadata(Some(&[]))).await?;
-        Ok(client)
+        })))
+    }
+
+    /// A client that has reached its cluster.
+    pub(crate) async fn connect(config: &ConnectionConfig, import: &str) -> Result<Self> {
+        Self::new(config, import, None)?.reached().await
+    }
+
+    #[cfg(test)]
+    pub(crate) async fn connect_with(
+        config: &ConnectionConfig,
+        import: &str,
+        dial: Dial,
+    ) -> Result<Self> {
+        Self::new(config, import, Some(dial))?.reached().await
+    }
+
+    async fn reached(self) -> Result<Self> {
+        self.topics(Some(&[])).await?;
+        Ok(self)
     }
 
     /// Fresh metadata of the named topics, or of all. Missing ones are left out, and never created.
     pub(crate) async fn topics(&self, names: Option<&[String]>) -> Result<Topics> {
         let names: Option<Vec<&str>> =
             names.map(|names| names.iter().map(String::as_str).collect());
-        let topics = retry(|| self.metadata(names.as_deref())).await?.topics;
+        let topics = retry(|| async {
+            let metadata = self.metadata(names.as_deref()).await?;
+            match metadata.undescribed.values().next().filter(|_| names.is_some()) {
+                Some(error) => Err(error.clone()),
+                None => Ok(metadata.topics.clone()),
+            }
+        });
+        let topics = topics.await?;
         Ok(Topics { cluster_id: self.0.cluster_id.get().cloned(), topics })
     }
 
@@ -93,15 +114,63 @@ impl Client {
         self.0.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) async fn metadata(&self, names: Option<&[&str]>) -> Result<Metadata> {
-        let response = self.call_any(|_| Metadata::request(names)).await?;
+    pub(super) fn round_trip(&self) -> Duration {
+        self.known().round_trip.unwrap_or_default()
+    }
+
+    pub(super) async fn metadata(&self, names: Option<&[&str]>) -> Result<Arc<Metadata>> {
+        let response = self.ask_any(|broker| self.metadata_from(broker, names)).await?;
+        let metadata = Arc::new(Metadata::new(response)?);
+        let mut known = self.known();
+        known.brokers = metadata.brokers.values().cloned().collect();
+        known.recent = (metadata.leaders.len() <= RECENT_PARTITIONS)
+            .then(|| (metadata.clone(), Instant::now()));
+        Ok(metadata)
+    }
+
+    /// The last metadata, if it came a moment ago.
+    pub(super) fn recent_metadata(&self) -> Option<Arc<Metadata>> {
+        self.known().recent.clone().filter(|(_, at)| at.elapsed() < RECENT).map(|(it, _)| it)
+    }
+
+    /// Metadata for reaching `partitions`. A first try saves a round trip if their leaders are known.
+    pub(super) async fn route(
+        &self,
+        partitions: &[&Partition],
+        first_try: bool,
+    ) -> Result<Arc<Metadata>> {
+        let leads = |it: &Arc<Metadata>| partitions.iter().all(|p| it.leaders.contains_key(*p));
+        match self.recent_metadata().filter(|recent| first_try && leads(recent)) {
+            Some(recent) => Ok(recent),
+            None => self.metadata(Some(&topics_of(partitions.iter().copied()))).await,
+        }
+    }
+
+    async fn metadata_from(
+        &self,
+        broker: Arc<Broker>,
+        names: Option<&[&str]>,
+    ) -> Result<MetadataResponse> {
+        let response = match self.call_spare(&broker, |_| Metadata::request(names)).await {
+            Some(response) => response?,
+            None => {
+                let (connection, response) = self.greet(&broker, names).await?;
+                self.give_back(&broker, connection);
+                response
+            }
+        };
         self.check_cluster(&response).map_err(|error| error.about("the cluster"))?;
-        let metadata = Metadata::new(response)?;
-        if metadata.brokers.is_empty() {
+        if response.error_code == ResponseError::RebootstrapRequired.code() {
+            // The bootstrap addresses may lead elsewhere now, so their connections go too.
+            let known = &mut *self.known();
+            (known.informant, known.brokers, known.pool) = Default::default();
+        }
+        wire::check(response.error_code, "metadata")?;
+        if response.brokers.is_empty() {
+            self.close_spares(&broker);
             return Err(Error::unavailable("the cluster lists no brokers; it may be starting"));
         }
-        self.known().brokers = metadata.brokers.values().cloned().collect();
-        Ok(metadata)
+        Ok(response)
     }
 
     fn check_cluster(&self, response: &MetadataResponse) -> Result<()> {
@@ -114,14 +183,15 @@ impl Client {
         }
     }
 
-    /// Makes a call that any broker can answer.
-    pub(super) async fn call_any<R: Request>(
+    /// Asks what any broker can answer, until one does.
+    pub(super) async fn ask_any<T, F: Future<Output = Result<T>>>(
         &self,
-        build: impl Fn(i16) -> R + Copy,
-    ) -> Result<R::Response> {
+        ask: impl Fn(Arc<Broker>) -> F,
+    ) -> Result<T> {
         let mut attempts = Vec::new();
         for broker in self.candidates() {
-            attempts.push(async move { Ok((self.call(&broker, build).await?, broker)) });
+            let answer = ask(broker.clone());
+            attempts.push(async move { Ok((answer.await?, broker)) });
         }
         match first_to_succeed(attempts, STAGGER).await {
             Ok((response, broker)) => {
@@ -153,42 +223,92 @@ impl Client {
         candidates
     }
 
+    /// Takes the coordinator that last served `group`.
+    pub(super) fn take_coordinator(&self, group: &str) -> Option<Arc<Broker>> {
+        self.known().coordinators.remove(group)
+    }
+
+    pub(super) fn keep_coordinator(&self, group: &str, broker: Arc<Broker>) {
+        self.known().coordinators.insert(group.to_owned(), broker);
+    }
+
     pub(super) async fn call<R: Request>(
         &self,
         broker: &Broker,
         build: impl Fn(i16) -> R,
     ) -> Result<R::Response> {
-        let mut idle = {
-            let mut known = self.known();
-            known.idle.retain(|_, (_, since)| since.elapsed() < IDLE_TIME);
-            known.idle.remove(broker)
+        if let Some(outcome) = self.call_spare(broker, &build).await {
+            return outcome;
+        }
+        let mut connection = self.open(broker).await?;
+        let response = connection.call(build).await.map_err(|error| broker.blame(error))?;
+        self.give_back(broker, connection);
+        Ok(response)
+    }
+
+    /// None if there is no spare connection, or the broker has closed it.
+    async fn call_spare<R: Request>(
+        &self,
+        broker: &Broker,
+        build: impl Fn(i16) -> R,
+    ) -> Option<Result<R::Response>> {
+        let mut connection = match self.spare(broker).await? {
+            Ok(connection) => connection,
+            Err(error) => return Some(Err(error)),
         };
-        loop {
-            let (mut connection, reused) = match idle.take() {
-                Some((connection, _)) => (connection, true),
-                None => (self.open(broker).await?, false),
-            };
-            match connection.call(&build).await {
-                Ok(response) => {
-                    self.known().idle.insert(broker.clone(), (connection, Instant::now()));
-                    return Ok(response);
-                }
-                Err(_) if reused && connection.closed => {}
-                Err(error) => return Err(broker.blame(error)),
+        match connection.call(build).await {
+            Ok(response) => {
+                self.give_back(broker, connection);
+                Some(Ok(response))
+            }
+            Err(error) => {
+                self.close_spares(broker);
+                (!connection.closed).then(|| Err(broker.blame(error)))
             }
         }
     }
 
-    /// A connection of the caller's own, to a broker that has shown it is of this cluster.
+    /// A connection that is open or opening already, to be the caller's own.
+    pub(super) async fn spare(&self, broker: &Broker) -> Option<Result<Connection>> {
+        let spare = self.known().pool.take(&broker.address)?;
+        spare.connection().await
+    }
+
+    pub(super) fn give_back(&self, broker: &Broker, connection: Connection) {
+        self.known().pool.put(&broker.address, Spare::Open(connection));
+    }
+
+    /// For when one connection to `broker` has failed, since the others are no better.
+    pub(super) fn close_spares(&self, broker: &Broker) {
+        self.known().pool.close(&broker.address);
+    }
+
+    /// Opens connections in the background, until `broker` has `count` to spare.
+    pub(super) fn open_ahead(&self, broker: &Arc<Broker>, count: usize) {
+        let pool = &mut self.known().pool;
+        for _ in pool.count(&broker.address)..count {
+            let (client, to) = (self.clone(), broker.clone());
+            let opening = tokio::spawn(async move { client.open(&to).await });
+            pool.put(&broker.address, Spare::Opening(AbortOnDropHandle::new(opening)));
+        }
+    }
+
+    /// A new connection of the caller's own, to a broker that has shown it is of this cluster.
     pub(super) async fn open(&self, broker: &Broker) -> Result<Connection> {
+        Ok(self.greet(broker, Some(&[])).await?.0)
+    }
+
+    /// Opens a connection. The metadata that shows the broker's cluster also describes `names`.
+    async fn greet(&self, broker: &Broker, names: Option<&[&str]>) -> Result<Greeted> {
         // Boxed, or every task that may connect would carry the state of a TLS handshake.
-        let opened = Box::pin(self.open_once(broker)).await;
-        let admitted = &mut self.known().admitted;
-        match (opened, admitted.get_mut(broker)) {
-            (Ok(connection), _) => {
+        let opened = Box::pin(self.greet_once(broker, names)).await;
+        let Known { admitted, round_trip, .. } = &mut *self.known();
+        match (opened, admitted.get_mut(&broker.address)) {
+            (Ok((connection, response)), _) => {
                 tracing::debug!("connected to {broker}");
-                admitted.insert(broker.clone(), None);
-                Ok(connection)
+                admitted.insert(broker.address.clone(), None);
+                *round_trip = round_trip.iter().copied().chain([connection.round_trip]).min();
+                Ok((connection, response))
             }
             (Err(error), Some(refused))
                 if matches!(error.kind(), ErrorKind::Denied | ErrorKind::Config) =>
@@ -200,20 +320,20 @@ impl Client {
         }
     }
 
-    async fn open_once(&self, broker: &Broker) -> Result<Connection> {
+    async fn greet_once(&self, broker: &Broker, names: Option<&[&str]>) -> Result<Greeted> {
         let Inner { connector, config, .. } = &*self.0;
         let (address, host) = (broker.address.remap(&config.hosts), &broker.address.host);
         let dialled =
             connector.dial(&address).await.map_err(|cause| self.unreachable(broker, cause))?;
         let mut connection =
             connector.open(dialled, &address, host).await.map_err(|error| broker.blame(error))?;
-        let checked = match connection.call(|_| Metadata::request(Some(&[]))).await {
-            Ok(response) => self.check_cluster(&response),
+        let checked = match connection.call(|_| Metadata::request(names)).await {
+            Ok(response) => self.check_cluster(&response).map(|()| response),
             Err(error) => {
                 Err(connector.missing_sasl(&connection, &address, host).await.unwrap_or(error))
             }
         };
-        checked.map(|()| connection).map_err(|error| broker.blame(error))
+        checked.map(|response| (connection, response)).map_err(|error| broker.blame(error))
     }
 
     fn unreachable(&self, broker: &Broker, cause: Error) -> Error {
@@ -239,18 +359,5 @@ impl Broker {
     /// Completes the sentence that a [`Connection`]'s error is the end of.
     pub(super) fn blame(&self, error: Error) -> Error {
         Error::new(error.kind(), format_args!("{self} {error}"))
-    }
-}
-
-/// Tries again for a few seconds while the failure is one that passes.
-pub(super) async fn retry<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
-    let (deadline, mut backoff) = (Instant::now() + RETRY_TIME, Backoff::default());
-    loop {
-        let pause = backoff.next();
-        match attempt().await {
-            Err(error) if error.is_transient() && Instant::now() + pause < deadline => {}
-            outcome => return outcome,
-        }
-        tokio::time::sleep(pause).await;
     }
 }

@@ -11,7 +11,7 @@ use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
 use uuid::Uuid;
 
 use super::net::{Address, wire};
-use crate::{Partition, Result};
+use crate::{Error, ErrorKind, Partition, Result};
 
 /// The topics that exist, of those asked about.
 #[derive(Clone, Debug, Default)]
@@ -46,6 +46,8 @@ pub(super) struct Leader {
 pub(super) struct Metadata {
     pub brokers: BTreeMap<i32, Arc<Broker>>,
     pub topics: BTreeMap<Arc<str>, Topic>,
+    /// Topics that may well exist, with the error that came in place of their partitions.
+    pub undescribed: BTreeMap<Arc<str>, Error>,
     /// Leaderless partitions are left out.
     pub leaders: foldhash::HashMap<Partition, Leader>,
 }
@@ -75,7 +77,6 @@ impl Metadata {
     }
 
     pub(super) fn new(response: MetadataResponse) -> Result<Self> {
-        wire::check(response.error_code, "metadata")?;
         let brokers = response.brokers.iter().filter_map(|broker| {
             Some((
                 broker.node_id.0,
@@ -87,15 +88,29 @@ impl Metadata {
         Ok(metadata)
     }
 
+    /// The leader's epoch, if a refusal of it can be believed. Before Kafka 2.4, metadata could keep
+    /// a stale one for as long as a reassignment took; a topic id shows a later version.
+    pub(super) fn sure_epoch(&self, partition: &Partition) -> Option<i32> {
+        self.topics.get(&partition.topic)?.id.and(self.leaders.get(partition)?.epoch)
+    }
+
     fn add(&mut self, topic: &MetadataResponseTopic) -> Result<()> {
         let Some(name) = topic.name.as_ref().map(|name| Arc::<str>::from(name.as_str())) else {
             return Ok(());
         };
-        match wire::check(topic.error_code, format_args!("topic {name:?}")) {
-            // It is unknown or still being created; either way the others must go on.
-            Err(error) if error.is_transient() && topic.partitions.is_empty() => return Ok(()),
-            Err(error) if !error.is_transient() => return Err(error),
-            _ => {}
+        if let Err(error) = wire::check(topic.error_code, format_args!("topic {name:?}")) {
+            if matches!(error.kind(), ErrorKind::Denied | ErrorKind::Config) {
+                return Err(error);
+            }
+            // Whatever is wrong with this topic, the others must go on.
+            if topic.partitions.is_empty() {
+                let absent =
+                    [ResponseError::UnknownTopicOrPartition, ResponseError::LeaderNotAvailable];
+                if absent.iter().all(|absent| absent.code() != topic.error_code) {
+                    self.undescribed.insert(name, Error::unavailable(error));
+                }
+                return Ok(());
+            }
         }
         for partition in &topic.partitions {
             let led = partition.error_code != ResponseError::LeaderNotAvailable.code();

@@ -8,6 +8,8 @@ mod group;
 mod metadata;
 mod net;
 mod offsets;
+mod pool;
+mod retry;
 #[cfg(test)]
 mod tests;
 

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use futures::future::try_join_all;
 use jiff::Timestamp;
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ListOffsetsRequest;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 
-use super::client::{Client, retry};
-use super::metadata::{Broker, topics_of};
+use super::Client;
+use super::metadata::Broker;
 use super::net::wire;
+use super::retry::Retries;
 use crate::{Error, Offset, Partition, Result};
 
 /// A place in a partition.
@@ -34,19 +36,36 @@ pub(super) enum Query {
 }
 
 /// The leader's answer for each partition: -1 where no record is as late as a time.
-pub(super) type Listed = HashMap<Partition, Result<Offset>>;
+pub(super) type Listed = HashMap<Partition, Result<Offset, Unlisted>>;
+
+pub(super) struct Unlisted {
+    pub error: Error,
+    /// The partition is between leaders, or its new one is not ready.
+    electing: bool,
+}
+
+/// The codes that an election causes.
+const ELECTING: [ResponseError; 7] = [
+    ResponseError::NotLeaderOrFollower,
+    ResponseError::LeaderNotAvailable,
+    ResponseError::ReplicaNotAvailable,
+    ResponseError::OffsetNotAvailable,
+    ResponseError::FencedLeaderEpoch,
+    ResponseError::UnknownLeaderEpoch,
+    ResponseError::UnknownTopicOrPartition,
+];
 
 impl Client {
-    /// Partitions that have no leader, or do not exist, are left out.
+    /// Partitions that have no leader that is ready, or do not exist, are left out.
     pub(crate) async fn offsets(
         &self,
         partitions: &[Partition],
         at: At,
     ) -> Result<BTreeMap<Partition, Offset>> {
-        let At::Time(_) = at else { return retry(|| self.ask_leaders(partitions, at)).await };
+        let At::Time(_) = at else { return self.ask_leaders(partitions, at).await };
         // The ends come first: a record written between the two calls must not be passed over.
-        let ends = retry(|| self.ask_leaders(partitions, At::End)).await?;
-        let found = retry(|| self.ask_leaders(partitions, at)).await?;
+        let ends = self.ask_leaders(partitions, At::End).await?;
+        let found = self.ask_leaders(partitions, at).await?;
         let or_end = |(partition, offset)| match offset {
             0.. => Some((partition, offset)),
             _ => ends.get(&partition).map(|end| (partition, *end)),
@@ -59,19 +78,47 @@ impl Client {
         partitions: &[Partition],
         at: At,
     ) -> Result<BTreeMap<Partition, Offset>> {
-        let metadata = self.metadata(Some(&topics_of(partitions))).await?;
+        let (mut found, mut retries, mut first_try) = (BTreeMap::new(), Retries::start(), true);
+        loop {
+            let rest: Vec<_> = partitions.iter().filter(|it| !found.contains_key(*it)).collect();
+            let settled = self.ask_once(&rest, at, first_try, &mut found).await;
+            let passing = settled.as_ref().map_or_else(Error::is_transient, |settled| !settled);
+            if !(passing && retries.again().await) {
+                return settled.map(|_| found);
+            }
+            first_try = false;
+        }
+    }
+
+    /// Adds the answers to `found`. False if an election kept some back.
+    async fn ask_once(
+        &self,
+        partitions: &[&Partition],
+        at: At,
+        first_try: bool,
+        found: &mut BTreeMap<Partition, Offset>,
+    ) -> Result<bool> {
+        let metadata = self.route(partitions, first_try).await?;
         let mut led: HashMap<&Broker, BTreeMap<Partition, Option<i32>>> = HashMap::default();
-        for partition in partitions {
+        for &partition in partitions {
             if let Some(leader) = metadata.leaders.get(partition) {
-                led.entry(&leader.broker).or_default().insert(partition.clone(), None);
+                let epoch = metadata.sure_epoch(partition);
+                led.entry(&leader.broker).or_default().insert(partition.clone(), epoch);
             }
         }
         let mut calls = Vec::new();
         for (broker, partitions) in &led {
             calls.push(self.list_offsets(broker, partitions, Query::At(at)));
         }
-        let listed = try_join_all(calls).await?.into_iter().flatten();
-        listed.map(|(partition, offset)| Ok((partition, offset?))).collect()
+        let mut settled = true;
+        for (partition, offset) in try_join_all(calls).await?.into_iter().flatten() {
+            match offset {
+                Ok(offset) => drop(found.insert(partition, offset)),
+                Err(unlisted) if unlisted.electing => settled = false,
+                Err(unlisted) => return Err(unlisted.error),
+            }
+        }
+        Ok(settled)
     }
 
     /// Asks one leader about partitions, each with the leader epoch it is believed to be in.
@@ -90,7 +137,10 @@ impl Client {
             let name: std::sync::Arc<str> = topic.name.as_str().into();
             for answer in topic.partitions {
                 let partition = Partition { topic: name.clone(), index: answer.partition_index };
-                let offset = wire::check(answer.error_code, &partition).map(|()| answer.offset);
+                let electing = ELECTING.iter().any(|it| it.code() == answer.error_code);
+                let offset = wire::check(answer.error_code, &partition)
+                    .map(|()| answer.offset)
+                    .map_err(|error| Unlisted { error, electing });
                 if partitions.contains_key(&partition) {
                     listed.insert(partition, offset);
                 }
@@ -100,7 +150,7 @@ impl Client {
         for partition in partitions.keys() {
             if listed.get(partition).is_none_or(|offset| matches!(offset, Ok(..0)) && !by_time) {
                 let error = Error::unavailable(format!("{partition}: {broker} gave no offset"));
-                listed.insert(partition.clone(), Err(error));
+                listed.insert(partition.clone(), Err(Unlisted { error, electing: false }));
             }
         }
         Ok(listed)

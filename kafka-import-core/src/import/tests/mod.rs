@@ -2,6 +2,7 @@
 
 mod batches;
 mod clusters;
+mod distance;
 mod history;
 mod logs;
 mod rates;

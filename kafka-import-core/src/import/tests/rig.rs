@@ -69,7 +69,7 @@ pub(super) async fn start_with(
     config.check()?;
     let mut sources = Vec::new();
     for (name, import) in &config.imports {
-        let client = Client::connect_with(&import.connection, name, broker.dial()).await?;
+        let client = Client::new(&import.connection, name, Some(broker.dial()))?;
         sources.push(Source::new(client, import, None).await?);
     }
     Importer::start_on(config.clone(), until, sources, stores, Instant::now()).await

@@ -12,7 +12,7 @@ use crate::kafka::metadata::{Leader, Metadata};
 use crate::kafka::net::wire;
 use crate::model::Position;
 use crate::units::{KIB, MIB};
-use crate::{Error, Offset, Partition};
+use crate::{Error, ErrorKind, Offset, Partition};
 
 /// Reads of a bad batch before the damage is taken to be on the broker's disk.
 const STRIKES: u8 = 3;
@@ -20,7 +20,7 @@ const STRIKES: u8 = 3;
 const LAST_STRIKE: u8 = 10;
 /// Empty answers in a row before offsets below the end are taken to hold nothing.
 const EMPTIES: u8 = 6;
-/// Refusals of one leader epoch before fetching without it: before 2.4, metadata could keep a stale one.
+/// Refusals of one leader epoch before fetching without it, where metadata may keep a stale one.
 const FENCINGS: u8 = 4;
 /// The most that a header, which may be damaged, can make a fetch ask for.
 const MAX_ASK: usize = 64 * MIB;
@@ -114,6 +114,9 @@ impl Cursor {
         if self.topic_id.zip(id).is_some_and(|(known, now)| known != now) {
             return Step::Moved(Move::Recreated { topic_id: id });
         }
+        if let Some(error) = metadata.undescribed.get(&partition.topic) {
+            return Step::Wait(Some(error.clone()));
+        }
         if topic.is_none_or(|topic| partition.index >= topic.partitions) {
             self.vanished = true;
             return Step::Wait(Some(Error::unavailable(format!("{partition} does not exist now"))));
@@ -121,6 +124,16 @@ impl Cursor {
         let Some(leader) = metadata.leaders.get(partition) else {
             return Step::Wait(Some(Error::unavailable(format!("{partition} has no leader"))));
         };
+        // A deposed leader's log can be shorter than what was read, and would look cut.
+        if let Some((named, read)) = metadata.sure_epoch(partition).zip(self.position.epoch)
+            && named < read
+            && !self.unproven
+        {
+            return Step::Wait(Some(Error::unavailable(format!(
+                "{partition} was read in leader epoch {read}, and the cluster still names leader epoch {named}; \
+                 if it was restored from a backup, run `kimport positions reset`"
+            ))));
+        }
         if self.leader.as_ref() != Some(leader) {
             self.fencings = 0;
         }
@@ -147,13 +160,15 @@ impl Cursor {
     }
 
     fn epoch(&self) -> Option<i32> {
-        self.leader.as_ref()?.epoch.filter(|_| self.fencings < FENCINGS)
+        self.leader.as_ref()?.epoch.filter(|_| self.fencings < FENCINGS || !self.is_anonymous())
     }
 
     pub(super) fn inspected(&mut self, finding: Finding, spans: &mut Vec<Span>) -> Step {
         if let Some(error) = finding.error {
             self.fencings = self.fencings.saturating_add(finding.fenced.into());
-            return failed(error);
+            // Only an ACL is final: whatever else one leader says, the next may not.
+            let denied = error.kind() == ErrorKind::Denied;
+            return if denied { Step::Fatal(error) } else { Step::Wait(Some(error)) };
         }
         let (offset, doubt) = (self.position.offset, self.doubt.take());
         let recreated = Step::Moved(Move::Recreated { topic_id: None });
@@ -326,7 +341,11 @@ impl Cursor {
                 Step::Wait(error)
             }
             // A log that cannot be read at all must not keep a bounded run from ending.
-            Some(ResponseError::UnknownServerError) if self.until.is_some() => self.strike(),
+            Some(ResponseError::UnknownServerError | ResponseError::CorruptMessage)
+                if self.until.is_some() =>
+            {
+                self.strike()
+            }
             _ => error.map_or(Step::Wait(None), failed),
         }
     }

@@ -67,7 +67,7 @@ pub(super) async fn inspect(
         let asked = asked.map(|(partition, question)| (partition.clone(), question.leader_epoch));
         for (partition, offset) in client.list_offsets(leader, &asked.collect(), query).await? {
             let finding = findings.entry(partition).or_default();
-            match (offset, query) {
+            match (offset.map_err(|unlisted| unlisted.error), query) {
                 (Ok(end), Query::At(At::End)) => finding.end = Some(end),
                 (Ok(start), _) => finding.start = Some(start),
                 // A server that does not know the question has no tiers.
@@ -109,6 +109,11 @@ async fn ask_epochs(
         Err(error) if error.kind() == ErrorKind::Failed => return Ok(()),
         response => response?,
     };
+    // Going on without an answer could pass over a cut. Each answer replaces its error.
+    for (partition, finding) in findings.iter_mut().filter(|(_, it)| it.epoch_unknown) {
+        let silent = format!("{partition}: {leader} did not say where a leader epoch ends");
+        finding.error = Some(Error::unavailable(silent));
+    }
     for topic in response.topics {
         let name: Arc<str> = topic.topic.as_str().into();
         for answer in topic.partitions {
@@ -127,6 +132,7 @@ impl Finding {
     fn note_epoch(&mut self, partition: &Partition, question: &Question, answer: &EpochEndOffset) {
         // Before Kafka 2.3 only brokers were allowed to ask.
         if answer.error_code == ResponseError::ClusterAuthorizationFailed.code() {
+            self.error = None;
             return;
         }
         self.error = wire::check(answer.error_code, partition).err();

@@ -12,8 +12,8 @@ use super::node::Link;
 use super::outcome::Reading;
 use super::session::{Session, Terms};
 use crate::Result;
-use crate::kafka::client::IDLE_TIME;
 use crate::kafka::net::{Buffer, Connection};
+use crate::kafka::pool::IDLE_TIME;
 
 const LONG_POLL: Duration = Duration::from_millis(500);
 /// The long poll while there is a backlog, since a partition that catches up has to wait it out.
@@ -48,6 +48,7 @@ impl Lane {
         let mut lane = Self { shared, link, role, session: Session::default(), refusals: 0, turn };
         if let Some(Err(error)) = stop.run_until_cancelled(lane.serve()).await {
             tracing::debug!("fetching was interrupted: {error}");
+            lane.shared.client.close_spares(&lane.link.broker);
             lane.shared.update(|state| state.node_failed(lane.link.id, &error));
         }
     }
@@ -66,7 +67,7 @@ impl Lane {
             };
             let connection = match &mut open {
                 Some(connection) => connection,
-                None => open.insert(self.shared.client.open(&self.link.broker).await?),
+                None => open.insert(self.connect().await?),
             };
             let resume = self
                 .fetch(connection, wait)
@@ -76,6 +77,14 @@ impl Lane {
             if resume > used {
                 sleep_until(resume).await;
             }
+        }
+    }
+
+    async fn connect(&self) -> Result<Connection> {
+        let (client, broker) = (&self.shared.client, &self.link.broker);
+        match client.spare(broker).await {
+            Some(spare) => spare,
+            None => client.open(broker).await,
         }
     }
 

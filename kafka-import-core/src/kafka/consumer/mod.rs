@@ -16,16 +16,21 @@ mod supervisor;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use foldhash::HashMap;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
+use self::node::lanes_for;
 use self::state::State;
-use super::Client;
 use super::batch::Span;
+use super::{Client, Topics};
 use crate::budget::Budget;
 use crate::model::Position;
 use crate::{Error, Offset, Partition, Result};
+
+/// Calls that go to one broker at once while a run starts.
+const CALLS: usize = 3;
 
 pub(crate) struct ConsumerOptions {
     pub read_committed: bool,
@@ -123,6 +128,22 @@ impl Consumer {
         });
         let supervisor = tokio::spawn(supervisor::run(shared.clone()));
         Self { shared, _supervisor: AbortOnDropHandle::new(supervisor) }
+    }
+
+    /// On a slow link, starts opening the connections that reading `topics` will need, so that
+    /// their handshakes pass while other things are made ready. `topics` must have just been listed.
+    pub(crate) fn prepare(client: &Client, topics: &Topics) {
+        let lanes = lanes_for(client.round_trip());
+        let Some(metadata) = client.recent_metadata().filter(|_| lanes > 1) else { return };
+        let mut led = HashMap::<_, usize>::default();
+        for (partition, leader) in &metadata.leaders {
+            if topics.topics.contains_key(&partition.topic) {
+                *led.entry(&leader.broker).or_default() += 1;
+            }
+        }
+        for (broker, partitions) in led {
+            client.open_ahead(broker, (partitions.min(lanes) + 1).max(CALLS));
+        }
     }
 
     /// Adds partitions or moves them. Nothing fetched for them earlier is delivered after this.

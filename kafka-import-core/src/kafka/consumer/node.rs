@@ -20,6 +20,11 @@ const TRIP_PER_LANE: Duration = Duration::from_millis(7);
 
 pub(super) type NodeId = u64;
 
+/// How many connections drain a backlog over a link with this round trip.
+pub(super) fn lanes_for(trip: Duration) -> usize {
+    (1 + trip.div_duration_f32(TRIP_PER_LANE) as usize).min(LANES)
+}
+
 /// Dropping it ends its lanes.
 pub(super) struct Node {
     pub broker: Arc<Broker>,
@@ -45,14 +50,15 @@ pub(super) struct Link {
 }
 
 impl Node {
-    pub(super) fn new(broker: Arc<Broker>) -> Self {
+    /// `trip` is a guess, so that the first fetches need not wait for one to be timed.
+    pub(super) fn new(broker: Arc<Broker>, trip: Duration) -> Self {
         Self {
             broker,
             backlog: VecDeque::new(),
             changes: HashMap::default(),
             taken: [0; LANES],
             drained: Instant::now(),
-            trips: VecDeque::new(),
+            trips: VecDeque::from([trip]),
             wake: watch::Sender::new(()),
             stop: CancellationToken::new().drop_guard(),
         }
@@ -81,8 +87,7 @@ impl Node {
 
     /// By the quickest recent trip, since a busy machine makes some slow that the network did not.
     pub(super) fn lanes(&self) -> usize {
-        let trip = self.trips.iter().min().copied().unwrap_or_default();
-        (1 + trip.div_duration_f32(TRIP_PER_LANE) as usize).min(LANES)
+        lanes_for(self.trips.iter().min().copied().unwrap_or_default())
     }
 
     pub(super) fn draining(&self) -> usize {

@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::outcome::{Outcome, Reading, Want};
 use crate::kafka::net::wire;
-use crate::{Partition, Result};
+use crate::{Error, ErrorKind, Partition, Result};
 
 /// From this version on, topics are given by id.
 const BY_ID: i16 = 13;
@@ -134,14 +134,20 @@ impl Session {
         response: FetchResponse,
         reading: &mut Reading,
     ) -> Result<Vec<(Want, Outcome)>> {
-        let once = self.epoch == SESSIONLESS;
+        let (once, opening) = (self.epoch == SESSIONLESS, self.epoch == OPEN);
         (self.id, self.epoch) = match ResponseError::try_from_code(response.error_code) {
             Some(ResponseError::FetchSessionIdNotFound) => (0, OPEN),
             Some(
                 ResponseError::InvalidFetchSessionEpoch | ResponseError::FetchSessionTopicIdError,
             ) => (self.id, OPEN),
             _ => {
-                wire::check(response.error_code, "refused a fetch")?;
+                // A new connection agrees on versions again, and new metadata is asked for.
+                wire::check(response.error_code, "refused a fetch").map_err(|error| match error
+                    .kind()
+                {
+                    ErrorKind::Failed => Error::unavailable(error),
+                    _ => error,
+                })?;
                 // A broker that has no room for another session answers with the id 0.
                 let next = self.epoch.checked_add(1).unwrap_or(1);
                 (response.session_id, if response.session_id == 0 { OPEN } else { next })
@@ -164,6 +170,10 @@ impl Session {
                     outcomes.push((want.clone(), reading.outcome(want, data)));
                 }
             }
+        }
+        // A session's first response lists all it holds, and a partition outside it is never fetched.
+        if opening && answered.len() < self.wants.len() {
+            self.epoch = OPEN;
         }
         if once {
             let left_out =

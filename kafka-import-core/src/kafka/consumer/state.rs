@@ -50,6 +50,7 @@ pub(super) struct State {
     serial: u64,
     /// Bytes for each offset in the last span of any partition.
     density: usize,
+    round_trip: Duration,
     shunned_until: Option<Instant>,
     /// When the bandwidth allows the next response to be read.
     pub paced_until: Instant,
@@ -79,6 +80,7 @@ impl State {
             brokers: BTreeMap::new(),
             serial: 0,
             density: 100,
+            round_trip: Duration::ZERO,
             shunned_until: None,
             paced_until: Instant::now(),
             waiting: HashSet::default(),
@@ -184,18 +186,19 @@ impl State {
         entries.map(|entry| (entry.cursor.partition.clone(), entry.ticket)).collect()
     }
 
-    pub(super) fn locate(&mut self, tickets: Tickets, metadata: Metadata) {
+    pub(super) fn locate(&mut self, tickets: Tickets, metadata: &Metadata, round_trip: Duration) {
+        self.round_trip = round_trip;
         for (partition, ticket) in tickets {
-            self.decide(&partition, ticket, |cursor| cursor.locate(&metadata));
+            self.decide(&partition, ticket, |cursor| cursor.locate(metadata));
         }
-        self.brokers = metadata.brokers;
+        self.brokers.clone_from(&metadata.brokers);
     }
 
     /// Catches what no error reports: a leader that was cut off and does not know it was replaced.
-    pub(super) fn review(&mut self, tickets: Tickets, metadata: Metadata) {
+    pub(super) fn review(&mut self, tickets: Tickets, metadata: &Metadata) {
         for (partition, _) in tickets {
             let entry = self.entries.get(&partition).filter(|entry| entry.node.is_some());
-            if entry.is_some_and(|entry| entry.cursor.is_misplaced(&metadata)) {
+            if entry.is_some_and(|entry| entry.cursor.is_misplaced(metadata)) {
                 self.relocate(&partition);
             }
         }
@@ -369,7 +372,7 @@ impl State {
             .find(|(_, node)| node.broker == broker)
             .map_or(self.serial, |(id, _)| *id);
         let node = self.nodes.entry(id).or_insert_with(|| {
-            let node = Node::new(broker);
+            let node = Node::new(broker, self.round_trip);
             self.new_nodes.push(node.link(id));
             node
         });

@@ -11,7 +11,7 @@ use super::inspect::inspect;
 use super::lane::{Lane, Role};
 use super::node::LANES;
 use super::state::Tickets;
-use crate::kafka::metadata::{Metadata, topics_of};
+use crate::kafka::metadata::Metadata;
 use crate::{Error, Result};
 
 const REVIEW: Duration = Duration::from_secs(60);
@@ -21,6 +21,7 @@ const PATIENCE: u32 = 5;
 pub(super) async fn run(shared: Arc<Shared>) {
     let mut tasks = JoinSet::new();
     let (mut review_at, mut rounds) = (Instant::now() + REVIEW, 0);
+    let mut first_try = true;
     while !shared.state().has_failed() {
         start_tasks(&shared, &mut tasks);
         let retry_at = shared.state().retry_at;
@@ -30,15 +31,18 @@ pub(super) async fn run(shared: Arc<Shared>) {
                 shared.client.change_informant();
             }
             let tickets = shared.state().take_waiting();
-            match metadata(&shared, &tickets).await {
-                Ok(metadata) => shared.update(|state| state.locate(tickets, metadata)),
+            match metadata(&shared, &tickets, std::mem::take(&mut first_try)).await {
+                Ok(metadata) => {
+                    let trip = shared.client.round_trip();
+                    shared.update(|state| state.locate(tickets, &metadata, trip));
+                }
                 Err(error) => shared.update(|state| state.postpone(tickets, &error)),
             }
         } else if review_at <= Instant::now() {
             review_at = Instant::now() + REVIEW;
             let tickets = shared.state().placed(None);
-            if let Ok(metadata) = metadata(&shared, &tickets).await {
-                shared.update(|state| state.review(tickets, metadata));
+            if let Ok(metadata) = metadata(&shared, &tickets, false).await {
+                shared.update(|state| state.review(tickets, &metadata));
             }
         } else {
             tokio::select! {
@@ -52,9 +56,9 @@ pub(super) async fn run(shared: Arc<Shared>) {
     }
 }
 
-async fn metadata(shared: &Shared, tickets: &Tickets) -> Result<Metadata> {
-    let names = topics_of(tickets.iter().map(|(partition, _)| partition));
-    shared.client.metadata(Some(&names)).await
+async fn metadata(shared: &Shared, tickets: &Tickets, first_try: bool) -> Result<Arc<Metadata>> {
+    let partitions: Vec<_> = tickets.iter().map(|(partition, _)| partition).collect();
+    shared.client.route(&partitions, first_try).await
 }
 
 fn start_tasks(shared: &Arc<Shared>, tasks: &mut JoinSet<()>) {

@@ -11,9 +11,9 @@ use serde::Serialize;
 use super::coordinator::{check, group_id};
 use super::protocol::{PROTOCOL_TYPE, decode_assignment};
 use crate::error::suggestion;
-use crate::kafka::client::retry;
 use crate::kafka::metadata::Broker;
 use crate::kafka::net::wire;
+use crate::kafka::retry::retry;
 use crate::kafka::{At, Client};
 use crate::{Error, Offset, Partition, Result};
 
@@ -87,7 +87,7 @@ impl Client {
     /// The groups that this user may see, by name.
     pub(crate) async fn list_groups(&self) -> Result<Vec<GroupSummary>> {
         let lists = retry(|| async {
-            let brokers = self.metadata(Some(&[])).await?.brokers;
+            let brokers = self.metadata(Some(&[])).await?.brokers.clone();
             try_join_all(brokers.values().map(|broker| self.groups_of(broker)).collect::<Vec<_>>())
                 .await
         });
@@ -120,7 +120,7 @@ impl Client {
     }
 
     pub(crate) async fn describe_group(&self, group: &str) -> Result<Group> {
-        let request = DescribeGroupsRequest::default().with_groups(vec![group_id(group)]);
+        let request = |_| DescribeGroupsRequest::default().with_groups(vec![group_id(group)]);
         let described = self.ask_coordinator(group, request, |mut response| {
             let described = response.groups.pop().unwrap_or_default();
             check(described.error_code, group).map(|()| described)
@@ -153,7 +153,7 @@ impl Client {
 
     /// Removes a group that has no members, with its offsets.
     pub(crate) async fn delete_group(&self, group: &str) -> Result<()> {
-        let request = DeleteGroupsRequest::default().with_groups_names(vec![group_id(group)]);
+        let request = |_| DeleteGroupsRequest::default().with_groups_names(vec![group_id(group)]);
         let deleted = self.ask_coordinator(group, request, |response| {
             let code = response.results.first().map_or(-1, |result| result.error_code);
             match ResponseError::try_from_code(code) {

@@ -12,9 +12,10 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::Request;
 
-use crate::kafka::client::{Client, retry};
+use crate::kafka::Client;
 use crate::kafka::metadata::Broker;
 use crate::kafka::net::wire;
+use crate::kafka::retry::retry;
 use crate::{Error, Offset, Partition, Result};
 
 /// A commit is stored as one batch, which brokers limit to 1 MB by default.
@@ -30,31 +31,41 @@ pub(super) fn check(code: i16, group: &str) -> Result<()> {
 
 impl Client {
     pub(super) async fn coordinator(&self, group: &str) -> Result<Arc<Broker>> {
-        let found = self
-            .call_any(|_| FindCoordinatorRequest::default().with_key(wire::text(group)))
-            .await?;
+        let request = |_| FindCoordinatorRequest::default().with_key(wire::text(group));
+        let found = self.ask_any(|broker| async move { self.call(&broker, request).await }).await?;
         check(found.error_code, group)?;
         Broker::advertised(found.node_id.0, &found.host, found.port)
             .ok_or_else(|| Error::unavailable(format!("group {group:?} has no coordinator")))
     }
 
     /// Calls the group's coordinator, and again if `read` finds that it has moved or is loading.
-    pub(super) async fn ask_coordinator<R: Request + Clone, T>(
+    pub(super) async fn ask_coordinator<R: Request, T>(
         &self,
         group: &str,
-        request: R,
+        build: impl Fn(i16) -> R,
         read: impl Fn(R::Response) -> Result<T>,
     ) -> Result<T> {
         retry(|| async {
-            read(self.call(&*self.coordinator(group).await?, |_| request.clone()).await?)
+            let broker = match self.take_coordinator(group) {
+                Some(broker) => broker,
+                None => self.coordinator(group).await?,
+            };
+            let outcome = read(self.call(&broker, &build).await?);
+            if !outcome.as_ref().is_err_and(Error::is_transient) {
+                self.keep_coordinator(group, broker);
+            }
+            outcome
         })
         .await
     }
 
     /// Every offset that the group has committed.
     pub(crate) async fn group_offsets(&self, group: &str) -> Result<BTreeMap<Partition, Offset>> {
-        let request =
-            OffsetFetchRequest::default().with_group_id(group_id(group)).with_topics(None);
+        // Otherwise an offset that a transaction is about to replace would be given.
+        let request = |version| {
+            let request = OffsetFetchRequest::default().with_group_id(group_id(group));
+            request.with_topics(None).with_require_stable(version >= 7)
+        };
         self.ask_coordinator(group, request, |response| {
             check(response.error_code, group)?;
             let mut offsets = BTreeMap::new();
@@ -95,7 +106,7 @@ impl Client {
             }
         };
         for request in commit_requests(group, offsets) {
-            self.ask_coordinator(group, request, accepted).await?;
+            self.ask_coordinator(group, |_| request.clone(), accepted).await?;
         }
         Ok(())
     }

@@ -13,7 +13,7 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::{Request, StrBytes};
 use tokio::sync::{Notify, watch};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -75,6 +75,7 @@ impl Membership {
             assigned,
             shared: shared.clone(),
             coordinator: None,
+            connection: None,
             id: StrBytes::new(),
             subscription: Subscription { generation: -1, ..Subscription::default() },
             joined: false,
@@ -123,7 +124,9 @@ struct Member {
     client_id: String,
     shared: Arc<Shared>,
     assigned: watch::Sender<BTreeSet<Partition>>,
-    coordinator: Option<(Arc<Broker>, Connection)>,
+    coordinator: Option<Arc<Broker>>,
+    /// To the coordinator. A call takes it, so one that fails or is cancelled leaves none.
+    connection: Option<Connection>,
     id: StrBytes,
     subscription: Subscription,
     joined: bool,
@@ -133,7 +136,16 @@ struct Member {
 
 impl Member {
     async fn run(mut self) {
-        self.shared.leaving.clone().run_until_cancelled(self.stay()).await;
+        let (client, leaving) = (self.client.clone(), self.shared.leaving.clone());
+        // A call under way may finish, for as long as a new connection would take.
+        let impatient = async {
+            leaving.cancelled().await;
+            sleep(client.round_trip() * 3).await;
+        };
+        tokio::select! {
+            () = self.stay() => {}
+            () = impatient => {}
+        }
         if let Err(error) = self.depart().await {
             tracing::debug!("while leaving the consumer group: {error}");
         }
@@ -141,20 +153,20 @@ impl Member {
 
     async fn stay(&mut self) {
         let mut backoff = Backoff::default();
-        loop {
+        while !self.shared.leaving.is_cancelled() {
             let outcome = self.step().await;
             self.shared.notes().trouble = outcome.as_ref().err().cloned();
-            match outcome {
-                Ok(()) if self.joined || self.shared.notes().topics.is_none() => {
-                    backoff.reset();
-                    timeout(HEARTBEAT, self.shared.news.notified()).await.ok();
-                }
-                Ok(()) => backoff.wait().await,
-                Err(_) => {
-                    self.coordinator = None;
-                    backoff.wait().await;
-                }
+            let settled = self.joined || self.shared.notes().topics.is_none();
+            let Shared { news, leaving, .. } = &*self.shared;
+            if outcome.is_ok() && settled {
+                backoff.reset();
+                leaving.run_until_cancelled(timeout(HEARTBEAT, news.notified())).await;
+                continue;
             }
+            if outcome.is_err_and(|error| error.is_transient() || self.connection.is_none()) {
+                (self.coordinator, self.connection) = (None, None);
+            }
+            leaving.run_until_cancelled(backoff.wait()).await;
         }
     }
 
@@ -178,8 +190,15 @@ impl Member {
         if self.joined { self.commit().await } else { Ok(()) }
     }
 
+    /// Those of partitions that have gone to another member are dropped, or they would undo its own.
+    fn uncommitted(&self) -> BTreeMap<Partition, Offset> {
+        let uncommitted = &mut self.shared.notes().uncommitted;
+        uncommitted.retain(|partition, _| self.subscription.owned.contains(partition));
+        uncommitted.clone()
+    }
+
     async fn commit(&mut self) -> Result<()> {
-        let offsets = self.shared.notes().uncommitted.clone();
+        let offsets = self.uncommitted();
         for request in self.commit_requests(&offsets) {
             let code = commit_code(&self.call(request, Duration::ZERO).await?);
             if !self.accepts(code)? {
@@ -194,16 +213,24 @@ impl Member {
     }
 
     async fn call<R: Request>(&mut self, request: R, wait: Duration) -> Result<R::Response> {
-        let (broker, connection) = match &mut self.coordinator {
-            Some(open) => open,
+        let broker = match &self.coordinator {
+            Some(broker) => broker,
+            None => self.coordinator.insert(self.client.coordinator(&self.group).await?),
+        };
+        let mut connection = match self.connection.take() {
+            Some(connection) => connection,
             None => {
-                let broker = self.client.coordinator(&self.group).await?;
-                let mut connection = self.client.open(&broker).await?;
+                let mut connection = self.client.open(broker).await?;
                 connection.set_client_id(&self.client_id);
-                self.coordinator.insert((broker, connection))
+                connection
             }
         };
-        connection.call_waiting(wait, |_| request).await.map_err(|error| broker.blame(error))
+        let response = connection
+            .call_waiting(wait, |_| request)
+            .await
+            .map_err(|error| broker.blame(error))?;
+        self.connection = Some(connection);
+        Ok(response)
     }
 
     /// False if the answer means that it has to join again.
@@ -279,11 +306,13 @@ impl Member {
     }
 
     async fn depart(&mut self) -> Result<()> {
-        // Its own connection may be in the middle of a call.
-        let Some((broker, _)) = self.coordinator.take().filter(|_| !self.id.is_empty()) else {
+        let Some(broker) = self.coordinator.take().filter(|_| !self.id.is_empty()) else {
             return Ok(());
         };
-        let offsets = std::mem::take(&mut self.shared.notes().uncommitted);
+        if let Some(connection) = self.connection.take() {
+            self.client.give_back(&broker, connection);
+        }
+        let offsets = self.uncommitted();
         for request in self.commit_requests(&offsets) {
             self.client.call(&broker, |_| request.clone()).await?;
         }

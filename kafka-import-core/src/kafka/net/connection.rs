@@ -10,7 +10,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse, ResponseHeader};
 use kafka_protocol::protocol::{HeaderVersion, Request, StrBytes, VersionRange};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::sasl::{Sasl, Session};
 use super::{Buffer, tls, wire};
@@ -35,6 +35,8 @@ pub(in crate::kafka) struct Connection {
     session: Option<(Arc<Sasl>, Session)>,
     /// Whether the peer hung up, as opposed to going silent or talking nonsense.
     pub closed: bool,
+    /// The least time that any response took to begin.
+    pub round_trip: Duration,
 }
 
 /// A response whose length is known and whose body is still in the socket.
@@ -46,7 +48,15 @@ pub(in crate::kafka) struct Pending {
 impl Connection {
     pub(super) fn new(stream: Box<dyn Stream>) -> Self {
         let (client_id, versions) = ("kimport".into(), HashMap::default());
-        Self { stream, client_id, correlation: 0, versions, session: None, closed: false }
+        Self {
+            stream,
+            client_id,
+            correlation: 0,
+            versions,
+            session: None,
+            closed: false,
+            round_trip: Duration::MAX,
+        }
     }
 
     pub(in crate::kafka) fn set_client_id(&mut self, id: &str) {
@@ -156,7 +166,7 @@ impl Connection {
     ) -> Result<Pending> {
         self.correlation = self.correlation.wrapping_add(1) & i32::MAX;
         let frame = wire::frame(request, version, self.correlation, &self.client_id)?;
-        let stream = &mut self.stream;
+        let (stream, started) = (&mut self.stream, Instant::now());
         let sent = timeout(SILENCE + wait, async {
             stream.write_all(&frame).await?;
             stream.flush().await?;
@@ -164,6 +174,7 @@ impl Connection {
         });
         let sent = sent.await;
         let length = self.settle(sent)?;
+        self.round_trip = self.round_trip.min(started.elapsed());
         // A TLS alert is seven bytes in all, so it must be known by these four.
         match &length.to_be_bytes() {
             [0x15 | 0x16, 3, 0..=4, _] if self.versions.is_empty() => {

@@ -127,18 +127,6 @@ async fn an_acl_that_is_taken_away_is_fatal() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn metadata_with_a_stale_leader_epoch_does_not_block_fetching() {
-    let broker = cluster(1, 1);
-    produce(&broker, 0, "a", 0..10);
-    broker.set_leader(TOPIC, 0, Some(1));
-    broker.on_response(|_, response| {
-        let Response::Metadata(metadata) = response else { return };
-        metadata.topics.iter_mut().for_each(|topic| topic.partitions[0].leader_epoch = 0);
-    });
-    assert_eq!(Reader::follow(&broker).await.reach(0, 10).await, values("a", 0..10));
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_near_replica_is_used_until_it_fails() {
     // The metadata names node 1 as the leader, and node 2 stands for its replica.
     let broker = cluster(2, 1);

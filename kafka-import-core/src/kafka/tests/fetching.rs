@@ -110,7 +110,7 @@ async fn a_session_names_only_what_changed_and_is_opened_again_when_lost() {
         if let Response::Fetch(fetch) = response {
             let epoch = call.request::<FetchRequest>().unwrap().session_epoch;
             fetch.session_id = if epoch < 0 { 0 } else { 77 };
-            fetch.responses.retain(|_| epoch != 0);
+            fetch.responses.retain(|_| epoch <= 0);
         }
     });
     let mut reader = Reader::follow(&broker).await;
@@ -119,12 +119,9 @@ async fn a_session_names_only_what_changed_and_is_opened_again_when_lost() {
     reader.stays_quiet(Duration::from_secs(5)).await;
     let rounds: Vec<_> =
         fetches(&broker).into_iter().filter(|fetch| fetch.session_id == 77).collect();
-    assert!(
-        rounds
-            .iter()
-            .zip(1..)
-            .all(|(fetch, epoch)| fetch.session_epoch == epoch && fetch.topics.is_empty())
-    );
+    assert!(rounds.iter().zip(1..).all(
+        |(fetch, epoch)| fetch.session_epoch == epoch && fetch.topics.is_empty() == (epoch > 1)
+    ));
     let forgotten = rounds.iter().flat_map(|fetch| &fetch.forgotten_topics_data);
     assert_eq!(Vec::from_iter(forgotten.flat_map(|topic| &topic.partitions)), [&9]);
 

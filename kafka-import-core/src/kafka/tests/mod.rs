@@ -2,8 +2,11 @@
 
 mod clusters;
 mod connecting;
+mod epochs;
 mod fetching;
+mod groups;
 mod logs;
+mod replies;
 
 use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};

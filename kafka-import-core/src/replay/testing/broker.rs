@@ -55,6 +55,7 @@ struct Script {
     on_request: Option<RequestHook>,
     on_response: Option<ResponseHook>,
     calls: Vec<Call>,
+    round_trip: Duration,
 }
 
 /// Nodes 1, 2, ... at `node1:9092`, ..., with `bootstrap:9092` leading to the first that runs.
@@ -133,9 +134,12 @@ impl Broker {
         node: i32,
         mut stream: impl AsyncRead + AsyncWrite + Unpin,
     ) -> io::Result<()> {
+        // TCP's handshake.
+        self.travel().await;
         loop {
             let call = Call::read(&mut stream, node).await?;
             self.script().calls.push(call.clone());
+            self.travel().await;
             let hook = self.script().on_request.clone();
             let action = hook.map_or(Action::Serve, |hook| hook.lock().unwrap()(&call));
             let frame = match action {
@@ -157,6 +161,18 @@ impl Broker {
             stream.flush().await?;
         }
         tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.map(drop)
+    }
+
+    async fn travel(&self) {
+        let trip = self.script().round_trip;
+        if !trip.is_zero() {
+            tokio::time::sleep(trip).await;
+        }
+    }
+
+    /// Makes every new connection and every request take this much longer.
+    pub(crate) fn set_round_trip(&self, trip: Duration) {
+        self.script().round_trip = trip;
     }
 
     async fn answer(&self, call: &Call) -> io::Result<Bytes> {

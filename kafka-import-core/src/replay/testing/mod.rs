@@ -2,8 +2,10 @@
 
 mod batch;
 mod broker;
+mod coordinator;
 
 pub(crate) use batch::{Batch, Codec, Record, seal};
 pub(crate) use broker::{Action, Broker};
 
 pub(crate) use super::wire::{Call, Response};
+pub(crate) use coordinator::coordinate;
