@@ -7,7 +7,7 @@ use crate::parse::object::slot;
 
 pub(super) fn read(start: usize, out: &mut Fields<'_>) -> Read {
     let end = line_end(out.source, start);
-    let bytes = out.source.as_bytes()[..end].trim_ascii_end();
+    let bytes = &out.source.as_bytes()[..start + out.source[start..end].trim_ascii_end().len()];
     match (Line { bytes, at: start, out }).fields() {
         Some(()) => Ok(end),
         None => Unparsable::at(start, "expected an access log in the combined or common format"),

@@ -89,6 +89,17 @@ fn access_logs_need_no_settings() {
 }
 
 #[test]
+fn a_line_of_any_white_space_is_kept_in_every_line_format() {
+    for settings in
+        ["format = 'combined'", "format = 'logfmt'", "format = 'csv'\nfields = ['a', 'b']"]
+    {
+        for message in ["\n\x0c", " \x0c\n", "\r\n\x0b\n", "\t\u{a0}"] {
+            assert_eq!(one(settings, message), format!("text:{message}"), "{settings}");
+        }
+    }
+}
+
+#[test]
 fn what_a_regex_passes_over_is_kept() {
     let output =
         run("format = 'regex'\npattern = '^(?<message>.*)'", &["boom\n  at Foo", "fine\n"]);
