@@ -14,6 +14,7 @@ from pathlib import Path
 from tests.servers import cache_dir
 
 from . import report, topics
+from .build import Programs
 from .cases import CASES
 from .contenders import CONTENDERS
 from .job import Job, Shared
@@ -46,18 +47,19 @@ def _parser() -> argparse.ArgumentParser:
     add("--contenders", type=_names(CONTENDERS), default="*", help=", ".join(CONTENDERS))
     add("--size", type=int, default=2048, help="MB of message values in a topic (default: 2048)")
     add("--runs", type=int, default=3, help="runs to take the median of (default: 3)")
-    add("--kimport", type=lambda path: Path(path).resolve(), help="use this binary; build none")
+    for program in ("kimport", "library"):
+        add(f"--{program}", type=lambda path: Path(path).resolve(), help="a program built already")
     add("--brokers", help="the address that `serve` printed")
     add("--json", type=Path, default=cache_dir() / "bench.json", help="default: %(default)s")
     return parser
 
 
-def _run_once(result: Result, shared: Shared, binary: Path | None) -> None:
+def _run_once(result: Result, shared: Shared, programs: Programs) -> None:
     result.topic.warm()
     # One run's unwritten pages must not slow the next one's fsync.
     os.sync()
     with tempfile.TemporaryDirectory(dir=shared.folder) as folder:
-        job = Job(CASES[result.case], result.topic, Path(folder), shared, binary)
+        job = Job(CASES[result.case], result.topic, Path(folder), shared, programs)
         try:
             sample = CONTENDERS[result.contender](job)
         except (RuntimeError, OSError) as error:
@@ -71,6 +73,7 @@ def _run_once(result: Result, shared: Shared, binary: Path | None) -> None:
 
 
 def _measure(results: list[Result], args: argparse.Namespace) -> None:
+    programs = Programs(args.kimport, args.library)
     try:
         with (
             tempfile.TemporaryDirectory(prefix="bench-run-", dir=cache_dir()) as scratch,
@@ -80,7 +83,7 @@ def _measure(results: list[Result], args: argparse.Namespace) -> None:
             for turn in range(args.runs):
                 for result in results:
                     if turn == 0 or not CASES[result.case].once:
-                        _run_once(result, shared, args.kimport)
+                        _run_once(result, shared, programs)
     finally:
         # An interrupted benchmark still reports the runs that it finished.
         args.json.write_text(json.dumps(report.document(results), indent=2) + "\n")

@@ -3,7 +3,8 @@
 import json
 import shutil
 import subprocess
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 
 from tests.servers.cache import cache_dir, cached
@@ -13,7 +14,8 @@ _NATIVE = Path(__file__).parent / "native"
 _ROOT = Path(__file__).parents[2]
 
 
-def _cargo(folder: Path, program: str, *args: str | Path) -> Path:
+def _cargo(folder: Path, *args: str | Path) -> dict[str, Path]:
+    """The programs that a release build makes, by name."""
     command = [
         "cargo",
         "build",
@@ -22,13 +24,28 @@ def _cargo(folder: Path, program: str, *args: str | Path) -> Path:
         "--message-format=json-render-diagnostics",
     ]
     output = subprocess.run([*command, *args], cwd=folder, stdout=subprocess.PIPE, check=True)
-    built = (json.loads(line).get("executable") for line in output.stdout.splitlines())
-    return next(Path(path) for path in built if path and Path(path).name == program)
+    built = (it for it in map(json.loads, output.stdout.splitlines()) if it.get("executable"))
+    return {it["target"]["name"]: Path(it["executable"]) for it in built}
 
 
-@cache
-def kimport() -> Path:
-    return _cargo(_ROOT, "kimport")
+@dataclass(frozen=True)
+class Programs:
+    """The binary, and a program that does its commands' work through the library."""
+
+    given_kimport: Path | None
+    given_library: Path | None
+
+    @cached_property
+    def _built(self) -> dict[str, Path]:
+        return _cargo(_ROOT, "--package=kafka-import-cli", "--bin=kimport", "--bench=library")
+
+    @property
+    def kimport(self) -> Path:
+        return self.given_kimport or self._built["kimport"]
+
+    @property
+    def library(self) -> Path:
+        return self.given_library or self._built["library"]
 
 
 @cache
@@ -38,7 +55,7 @@ def native() -> Path:
     sources = sorted([*_NATIVE.glob("Cargo.*"), *_NATIVE.glob("src/*.rs")])
 
     def build(folder: Path) -> None:
-        shutil.copy(_cargo(_NATIVE, program, "--target-dir", cache_dir() / "bench-target"), folder)
+        shutil.copy(_cargo(_NATIVE, "--target-dir", cache_dir() / "bench-target")[program], folder)
 
     return cached(program, "".join(path.read_text() for path in sources), build) / program
 

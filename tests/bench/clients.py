@@ -68,11 +68,13 @@ def _end_offsets(brokers: str, topic: str) -> list[int]:
 def stored_offsets(
     table: Path | str, options: Mapping[str, str] | None
 ) -> dict[int, tuple[int, int]]:
-    """Each partition's rows and the sum of their offsets, in a Delta table or Parquet folder."""
+    """Each partition's messages and the sum of their offsets, in a Delta table or Parquet folder."""
     import polars as pl
 
     if options or Path(table, "_delta_log").exists():
         rows = pl.scan_delta(table, storage_options=dict(options) if options else None)
+        if "_item" in rows.collect_schema():
+            rows = rows.filter(_item=0)
     else:
         rows = pl.scan_parquet(Path(table, "**/*.parquet"))
     # Iceberg keeps the name `_partition` for itself, so the other contenders all use a longer one.
@@ -80,6 +82,17 @@ def stored_offsets(
     sums = rows.group_by(partition).agg(pl.len(), pl.sum("_offset")).collect(engine="streaming")
     # Logs that came over HTTP have no partition.
     return {number: (count, total) for number, count, total in sums.drop_nulls().iter_rows()}
+
+
+@cache
+def count_logs(store: Path, clause: str) -> int:
+    """How many logs of a store this SQL clause selects, by DuckDB."""
+    import duckdb
+    from deltalake import DeltaTable
+
+    query = f"SELECT count(*) FROM (FROM read_parquet($files, union_by_name = true) {clause})"
+    [(count,)] = duckdb.execute(query, {"files": DeltaTable(store).file_uris()}).fetchall()
+    return int(count)
 
 
 def produce_times(brokers: str, places: list[tuple[str, int]], interval: float = 0) -> float:

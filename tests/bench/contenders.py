@@ -1,7 +1,6 @@
 """How each contender does a case once."""
 
 import json
-import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,31 +8,11 @@ from pathlib import Path
 
 from tests.servers.process import Command, run
 
-from . import build, jvm, scale, steady, variants
+from . import build, commands, jvm, scale, steady, variants
 from .cases import JSON_FIELDS, MB
 from .job import Job
 from .measure import Sample, measure
 from .topics import arguments
-
-
-def _store_to_read(job: Job) -> Path:
-    store = job.shared.folder / job.topic.name
-    if not store.exists():
-        run(job.drain(store))
-    return store
-
-
-def _read(job: Job, command: Command) -> Sample:
-    """Measures a reader whose lines go down a pipe, to be counted."""
-    with subprocess.Popen(
-        ["wc", "-lc"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, pipesize=MB
-    ) as counter:
-        sample = measure(command, job.folder, stdout=counter.stdin)
-        lines, size = map(int, counter.communicate()[0].split())
-    if lines != job.topic.messages:
-        raise RuntimeError(f"printed {lines} lines for {job.topic.messages} messages")
-    return replace(sample, stored=size)
-
 
 _SETUPS: dict[str, Callable[[Job], Sample]] = {
     "tls-scram": variants.tls_scram,
@@ -44,21 +23,33 @@ _SETUPS: dict[str, Callable[[Job], Sample]] = {
     "latency": steady.latency,
     "topics": scale.topics,
     "imports": scale.imports,
+    "read": commands.read,
+    "parse": commands.parse,
+    "status": commands.status,
+    "check": commands.check,
+    "verify": commands.verify,
+    "verify-kafka": commands.verify_kafka,
+    "maintain": commands.maintain,
+    "capture": commands.capture,
+    "replay": commands.replay,
 }
 
 
 def _kimport(job: Job) -> Sample:
     if job.case.setup:
         return _SETUPS[job.case.setup](job)
-    if job.case.read:
-        return _read(job, [job.kimport, "read", _store_to_read(job), "--output", job.case.read])
     return job.checked(measure(job.drain(job.table), job.folder))
+
+
+def _library(job: Job) -> Sample:
+    return _kimport(replace(job, embedded=True))
 
 
 def _polars(job: Job) -> Sample:
     script = Path(__file__).with_name("polars_read.py")
-    command: Command = [sys.executable, script, _store_to_read(job), str(job.case.read)]
-    return _read(job, [*command, *_fields(job)])
+    output = "json" if "json" in job.case.flags else "raw"
+    command: Command = [sys.executable, script, commands.imported(job), output, *_fields(job)]
+    return commands.printed(job, command, job.topic.messages)
 
 
 def _fields(job: Job) -> list[str]:
@@ -102,6 +93,7 @@ def _connect(job: Job) -> Sample:
 
 CONTENDERS: dict[str, Callable[[Job], Sample]] = {
     "kimport": _kimport,
+    "library": _library,
     "librdkafka": _librdkafka,
     "librdkafka-malloc": _librdkafka_malloc,
     "floor": _floor,

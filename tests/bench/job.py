@@ -38,7 +38,9 @@ class Job:
     # An empty folder for this run alone.
     folder: Path
     shared: Shared
-    binary: Path | None
+    programs: build.Programs
+    # Whether the library's program does the work, in place of the binary.
+    embedded: bool = False
 
     @property
     def table(self) -> Path:
@@ -46,7 +48,11 @@ class Job:
 
     @property
     def kimport(self) -> Path:
-        return self.binary or build.kimport()
+        return self.programs.kimport
+
+    @property
+    def program(self) -> Path:
+        return self.programs.library if self.embedded else self.kimport
 
     @property
     def source(self) -> Table:
@@ -54,12 +60,16 @@ class Job:
         keys = {"brokers": topic.brokers, "topics": [topic.name], "format": topic.data.format}
         return {**keys, **self.case.source}
 
-    def command(self, store: Path | str, imports: Table, **settings: object) -> Command:
-        """`kimport run`, with these imports and these further settings of the store."""
+    def config(self, store: Path | str, imports: Table | None = None, **settings: object) -> Path:
+        """A file with these imports, or else the case's, and these further settings of the store."""
         logstore = {"url": str(store), "shard_rate": "unlimited", **self.case.store, **settings}
+        imports = {"bench": self.source} if imports is None else imports
         config = self.folder / "kimport.toml"
-        config.write_text("".join(_toml({"logstores": {"bench": logstore}, "imports": imports})))
-        return [self.kimport, "run", "--config", config]
+        config.write_text(f"logstores.bench = {_toml(logstore)}\nimports = {_toml(imports)}\n")
+        return config
+
+    def command(self, store: Path | str, imports: Table, **settings: object) -> Command:
+        return [self.program, "run", "--config", self.config(store, imports, **settings)]
 
     def drain(self, store: Path | str, **source: object) -> Command:
         return [*self.command(store, {"bench": {**self.source, **source}}), "--until-caught-up"]
@@ -68,10 +78,9 @@ class Job:
         return dict(json.loads(run([*launcher, self.kimport, "status", store, "--json"])))
 
     def checked(self, sample: Sample) -> Sample:
-        self.topic.check(self.table)
-        # Hadoop puts a checksum beside each local file, which no real store would hold.
-        files = (path for path in self.table.rglob("*") if path.is_file() and path.suffix != ".crc")
-        return replace(sample, stored=sum(path.stat().st_size for path in files))
+        filtered = self.status(self.table)["filtered"] if "rules" in self.case.source else 0
+        self.topic.check(self.table, filtered=filtered)
+        return replace(sample, stored=size_of(self.table))
 
     @contextmanager
     def running(self, name: str, command: Command) -> Iterator[Server]:
@@ -83,9 +92,15 @@ class Job:
             server.stop(kill=True)
 
 
-def _toml(table: Table, prefix: str = "") -> Iterator[str]:
-    for key, value in table.items():
-        if isinstance(value, Mapping):
-            yield from _toml(value, f'{prefix}"{key}".')
-        else:
-            yield f'{prefix}"{key}" = {json.dumps(value)}\n'
+def size_of(folder: Path) -> int:
+    # Hadoop puts a checksum beside each local file, which no real store would hold.
+    files = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".crc")
+    return sum(path.stat().st_size for path in files)
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f'"{key}" = {_toml(item)}' for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    return json.dumps(value)

@@ -31,6 +31,7 @@ def measure(
     command: Command,
     folder: Path,
     *,
+    stdin: IO[bytes] | None = None,
     stdout: IO[bytes] | None = None,
     done: Callable[[], bool] | None = None,
 ) -> Sample:
@@ -51,7 +52,11 @@ def measure(
     with log.open("wb") as output:
         start = time.perf_counter()
         process = subprocess.Popen(
-            command, cwd=folder, stdin=subprocess.DEVNULL, stdout=stdout or output, stderr=output
+            command,
+            cwd=folder,
+            stdin=stdin or subprocess.DEVNULL,
+            stdout=stdout or output,
+            stderr=output,
         )
     threading.Thread(target=watch, args=(process.pid,), daemon=True).start()
     try:

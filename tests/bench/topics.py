@@ -80,13 +80,18 @@ class Topic:
                 while file.readinto(buffer):
                     pass
 
-    def check(self, table: Path | str, options: Mapping[str, str] | None = None) -> None:
-        """Fails if a table has lost or repeated any of this topic's messages."""
+    def check(
+        self, table: Path | str, options: Mapping[str, str] | None = None, filtered: int = 0
+    ) -> None:
+        """Fails if a table has lost or repeated any of this topic's messages.
+
+        Where a rule has `filtered` some, only the number of the rest can be checked.
+        """
         ends = enumerate(self.end_offsets)
         expected = {partition: (end, end * (end - 1) // 2) for partition, end in ends if end}
         found = clients.call(clients.stored_offsets, table, options)
-        if found != expected:
-            rows = sum(count for count, _ in found.values())
+        rows = sum(count for count, _ in found.values())
+        if rows + filtered != self.messages or (found != expected and not filtered):
             raise RuntimeError(f"offsets are lost or repeated: {rows} rows for {self.messages}")
 
 

@@ -40,6 +40,18 @@ pub(crate) enum Kind {
     Json,
     /// Objects of 11 keys, in 200 shapes that have 500 keys between them.
     Sparse,
+    /// Objects of about 700 bytes as Filebeat ships them: nested, with escaped JSON in `message`.
+    Nested,
+    /// Arrays of ten of the 400-byte objects.
+    Array,
+    /// Lines of `key=value` pairs.
+    Logfmt,
+    /// Rows of ten values, one of them quoted.
+    Csv,
+    /// Lines of a web server's combined log.
+    Access,
+    /// Text lines that are half Chinese, to be sent as GBK.
+    Gbk,
 }
 
 impl FromStr for Kind {
@@ -52,7 +64,13 @@ impl FromStr for Kind {
             "long" => Ok(Self::Long),
             "json" => Ok(Self::Json),
             "sparse" => Ok(Self::Sparse),
-            _ => Err("expected text, short, long, json or sparse"),
+            "nested" => Ok(Self::Nested),
+            "array" => Ok(Self::Array),
+            "logfmt" => Ok(Self::Logfmt),
+            "csv" => Ok(Self::Csv),
+            "access" => Ok(Self::Access),
+            "gbk" => Ok(Self::Gbk),
+            _ => Err("no such kind of message"),
         }
     }
 }
@@ -61,11 +79,17 @@ impl FromStr for Kind {
 #[derive(Clone, Copy)]
 struct Time(u64);
 
+impl Time {
+    fn clock(self) -> impl Display {
+        let seconds = self.0 / 1_000_000;
+        let (hour, minute, second) = (seconds / 3600, seconds / 60 % 60, seconds % 60);
+        fmt::from_fn(move |out| write!(out, "{hour:02}:{minute:02}:{second:02}"))
+    }
+}
+
 impl Display for Time {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let (seconds, millis) = (self.0 / 1_000_000, self.0 / 1000 % 1000);
-        let (hour, minute, second) = (seconds / 3600, seconds / 60 % 60, seconds % 60);
-        write!(out, "2026-03-14T{hour:02}:{minute:02}:{second:02}.{millis:03}Z")
+        write!(out, "2026-03-14T{}.{:03}Z", self.clock(), self.0 / 1000 % 1000)
     }
 }
 
@@ -96,6 +120,18 @@ impl Generator {
             Kind::Short => self.short(out)?,
             Kind::Json => self.json(out)?,
             Kind::Sparse => self.sparse(out)?,
+            Kind::Nested => self.nested(out)?,
+            Kind::Logfmt => self.logfmt(out)?,
+            Kind::Csv => self.csv(out)?,
+            Kind::Access => self.access(out)?,
+            Kind::Gbk => self.chinese(out)?,
+            Kind::Array => {
+                for before in "[,,,,,,,,,".chars() {
+                    out.push(before);
+                    self.json(out)?;
+                }
+                out.push(']');
+            }
             Kind::Long => {
                 while out.len() < LONG_BYTES {
                     self.text(out)?;
@@ -150,6 +186,60 @@ impl Generator {
         write!(out, r#""duration_ms":{duration},"user_agent":"{agent}","#)?;
         let (session, bytes) = (self.rng.u64(..), self.skewed(200_000));
         write!(out, r#""message":"{message}: session {session:016x}, {bytes} bytes"}}"#)
+    }
+
+    fn nested(&mut self, out: &mut String) -> fmt::Result {
+        let Request { time, level, route, status, duration } = self.request();
+        let [service, method, path, message] = route;
+        let (id, trace, pod) = (self.rng.u32(..1_000_000), self.rng.u128(..), self.rng.u8(..60));
+        let (node, offset) = (pod % 12, self.now.0 / 3);
+        write!(out, r#"{{"@timestamp":"{time}","agent":{{"type":"filebeat","version":"9.1.2","#)?;
+        write!(out, r#""name":"node-{node}"}},"ecs":{{"version":"8.0.0"}},"stream":"stdout","#)?;
+        write!(out, r#""log":{{"offset":{offset},"file":{{"path":"/var/log/containers/"#)?;
+        write!(out, r#"{service}-7d9c6b5f4-{pod:05x}_shop_app.log"}}}},"kubernetes":{{"#)?;
+        write!(out, r#""namespace":"shop","pod":{{"name":"{service}-7d9c6b5f4-{pod:05x}"}},"#)?;
+        write!(out, r#""node":{{"name":"node-{node}"}},"labels":{{"app":"{service}"}}}},"#)?;
+        write!(out, r#""tags":["production","eu-west"],"message":"{{\"level\":\"{level}\","#)?;
+        write!(out, r#"\"trace_id\":\"{trace:032x}\",\"method\":\"{method}\","#)?;
+        write!(out, r#"\"path\":\"{path}/{id}\",\"status\":{status},"#)?;
+        write!(out, r#"\"duration_ms\":{duration},\"text\":\"{message}\"}}"}}"#)
+    }
+
+    fn logfmt(&mut self, out: &mut String) -> fmt::Result {
+        let Request { time, level, route, status, duration } = self.request();
+        let [service, method, path, message] = route;
+        let (id, span) = (self.rng.u32(..1_000_000), self.rng.u64(..));
+        write!(out, "time={time} level={level} service={service} span_id={span:016x} ")?;
+        write!(out, "method={method} path={path}/{id} status={status} ")?;
+        write!(out, r#"duration_ms={duration} message="{message}""#)
+    }
+
+    fn csv(&mut self, out: &mut String) -> fmt::Result {
+        let Request { time, level, route, status, duration } = self.request();
+        let [service, method, path, message] = route;
+        let (id, span, host) = (self.rng.u32(..1_000_000), self.rng.u64(..), self.rng.u8(..));
+        write!(out, "{time},{level},{service},{span:016x},10.20.0.{host},{method},{path}/{id},")?;
+        write!(out, r#"{status},{duration},"{message}, for {service}""#)
+    }
+
+    fn access(&mut self, out: &mut String) -> fmt::Result {
+        let Request { time, route: [service, method, path, _], status, .. } = self.request();
+        let (id, network, host) = (self.rng.u32(..1_000_000), self.rng.u8(..), self.rng.u8(..));
+        let (bytes, agent) = (self.skewed(200_000), AGENTS[self.skewed(AGENTS.len())]);
+        write!(out, "10.20.{network}.{host} - - [14/Mar/2026:{} +0000] ", time.clock())?;
+        write!(out, r#""{method} {path}/{id} HTTP/1.1" {status} {bytes} "#)?;
+        write!(out, r#""https://shop.example/{service}" "{agent}""#)
+    }
+
+    fn chinese(&mut self, out: &mut String) -> fmt::Result {
+        let Request { time, level, route: [service, ..], duration, .. } = self.request();
+        let (order, user) = (self.rng.u64(..10_000_000_000), self.rng.u32(..1_000_000));
+        let step = ["已创建，等待用户支付", "支付成功，正在通知仓库发货", "库存不足，已自动取消"];
+        let step = step[self.skewed(step.len())];
+        write!(
+            out,
+            "{time} {level} [{service}] 用户{user}的订单{order}{step}，处理耗时{duration}毫秒"
+        )
     }
 
     fn sparse(&mut self, out: &mut String) -> fmt::Result {

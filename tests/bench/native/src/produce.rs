@@ -9,7 +9,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
-use crate::generate::Generator;
+use crate::generate::{Generator, Kind};
 
 pub(crate) fn run(mut args: Arguments) -> Result<()> {
     let topic: String = args.value_from_str("--topic")?;
@@ -18,7 +18,9 @@ pub(crate) fn run(mut args: Arguments) -> Result<()> {
     let keys: u32 = args.value_from_str("--keys")?;
     let max_bytes: usize = args.value_from_str("--bytes")?;
     let max_messages: usize = args.value_from_str("--messages")?;
-    let mut generator = Generator::new(args.value_from_str("--kind")?);
+    let kind = args.value_from_str("--kind")?;
+    let encoding = if matches!(kind, Kind::Gbk) { encoding_rs::GBK } else { encoding_rs::UTF_8 };
+    let mut generator = Generator::new(kind);
     let producer: BaseProducer = ClientConfig::new()
         .set("bootstrap.servers", args.value_from_str::<_, String>("--brokers")?)
         .set("compression.type", args.value_from_str::<_, String>("--codec")?)
@@ -38,10 +40,11 @@ pub(crate) fn run(mut args: Arguments) -> Result<()> {
         .create()?;
 
     let mut rng = fastrand::Rng::with_seed(2);
-    let (mut value, mut messages, mut bytes) = (String::new(), 0, 0);
+    let (mut text, mut messages, mut bytes) = (String::new(), 0, 0);
     while bytes < max_bytes && messages < max_messages {
-        let timestamp = generator.next(&mut value)?;
-        let record = BaseRecord::to(&topic).payload(&value).timestamp(timestamp);
+        let timestamp = generator.next(&mut text)?;
+        let (value, ..) = encoding.encode(&text);
+        let record = BaseRecord::to(&topic).payload(&*value).timestamp(timestamp);
         if keys == 0 {
             // Like Kafka's own clients, stay with a partition for about a batch.
             send(&producer, record.partition((bytes / batch % partitions) as i32))?;
@@ -64,7 +67,7 @@ fn headers(rng: &mut fastrand::Rng) -> OwnedHeaders {
         .insert(Header { key: "host", value: Some(&format!("web-{}", rng.u8(..50))) })
 }
 
-fn send(producer: &BaseProducer, mut record: BaseRecord<String, String>) -> Result<()> {
+fn send(producer: &BaseProducer, mut record: BaseRecord<String, [u8]>) -> Result<()> {
     loop {
         match producer.send(record) {
             Ok(()) => return Ok(()),
