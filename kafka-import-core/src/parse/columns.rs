@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::object::{Object, Value};
 use super::path::Path;
-use super::time::Times;
+use super::time::{Recent, Times};
 use super::{ColumnConfig, Format, ParseConfig};
-use crate::model::{Column, Kind, Slot, Typed};
+use crate::model::{Column, Kind, Micros, Slot, Typed};
 use crate::{ColumnType, Error, Result};
 
 /// As many as a store has field columns.
@@ -65,12 +65,13 @@ impl Declared {
         found: &[Option<Value>],
         object: &mut Object,
         source: &str,
-        times: &Times,
+        (times, recent): (&Times, &mut [Recent]),
         out: &mut Vec<Typed>,
     ) -> Result<u64, &str> {
         let mut misfits = 0;
         out.clear();
-        for ((column, absent), found) in self.columns.iter().zip(&self.absent).zip(found) {
+        let columns = self.columns.iter().zip(&self.absent).zip(recent);
+        for (((column, absent), recent), found) in columns.zip(found) {
             let may_be_blank = self.blank_is_null && column.kind != ColumnType::String;
             let present = found
                 .filter(|&(kind, _)| kind != Kind::Null)
@@ -78,7 +79,8 @@ impl Declared {
                 .filter(|&(text, _)| !(may_be_blank && matches!(text, "" | "-")));
             out.push(match (present, absent) {
                 (Some((text, slot)), _) => {
-                    fit(column.kind, text, slot, times).unwrap_or_else(|| {
+                    let read_time = |text: &str| recent.read(text, |text| times.read_any(text));
+                    fit(column.kind, text, slot, read_time).unwrap_or_else(|| {
                         misfits += 1;
                         Typed::Null
                     })
@@ -98,17 +100,24 @@ impl Absent {
             (None, false) => Ok(Self::Value(Typed::Null)),
             (None, true) => Ok(Self::Required),
             (Some(_), true) => Err(Error::config("has a default and is required; keep one")),
-            (Some(text), false) => match fit(column.kind, &text, Slot::default(), times) {
-                Some(Typed::String(_)) => Ok(Self::Text(text)),
-                Some(value) => Ok(Self::Value(value)),
-                None => Err(Error::config("the default does not fit the column's type")),
-            },
+            (Some(text), false) => {
+                match fit(column.kind, &text, Slot::default(), |it| times.read_any(it)) {
+                    Some(Typed::String(_)) => Ok(Self::Text(text)),
+                    Some(value) => Ok(Self::Value(value)),
+                    None => Err(Error::config("the default does not fit the column's type")),
+                }
+            }
         }
     }
 }
 
 /// `text`, which `slot` holds, as a value of the type.
-pub(super) fn fit(kind: ColumnType, text: &str, slot: Slot, times: &Times) -> Option<Typed> {
+pub(super) fn fit(
+    kind: ColumnType,
+    text: &str,
+    slot: Slot,
+    read_time: impl FnOnce(&str) -> Option<Micros>,
+) -> Option<Typed> {
     let text = text.trim_ascii();
     let integer = |bits: u32| {
         let number: i64 = text.parse().ok().or_else(|| {
@@ -134,6 +143,6 @@ pub(super) fn fit(kind: ColumnType, text: &str, slot: Slot, times: &Times) -> Op
         ColumnType::Int64 => integer(64),
         ColumnType::Float32 => float(f32::MAX.into()),
         ColumnType::Float64 => float(f64::MAX),
-        ColumnType::Timestamp => times.read_any(text).map(Typed::Int),
+        ColumnType::Timestamp => read_time(text).map(Typed::Int),
     }
 }

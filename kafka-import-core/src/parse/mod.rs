@@ -10,6 +10,7 @@ mod json;
 mod object;
 mod parser;
 mod path;
+mod pattern;
 mod plan;
 mod rules;
 mod shapes;
@@ -17,13 +18,15 @@ mod suggest;
 #[cfg(test)]
 mod tests;
 mod time;
+mod utf8;
 
 pub use config::{
     ColumnConfig, Condition, Format, Literal, Mask, OnError, ParseConfig, ParseField, Rename, Rule,
     TimeConfig, TimeFallback,
 };
 pub(crate) use parser::Parser;
-pub(crate) use plan::{Plan, compile_regex};
+pub(crate) use pattern::compile_regex;
+pub(crate) use plan::Plan;
 pub use suggest::Suggestions;
 
 use crate::model::Parsed;

@@ -8,6 +8,8 @@ use super::json::scan::peek;
 use super::object::{Object, Value, slot};
 use super::rules::{self, Editor, Verdict};
 use super::shapes::Shapes;
+use super::time::{Recent, Times};
+use super::utf8::utf8;
 use super::{AFTER_RULES, Counts, OnError, Plan, Sink, Unparsable, path};
 use crate::Size;
 use crate::model::{Body, Kind, Parsed, Text, Typed};
@@ -21,7 +23,8 @@ pub(crate) struct Parser {
     work: Work,
 }
 
-/// What a worker reuses from log to log.
+/// What a worker reuses from log to log. It has its own copies of the plan's regexes, since only
+/// the first thread to use one does so without a lock.
 struct Work {
     reader: Option<Reader>,
     shapes: Shapes,
@@ -30,6 +33,10 @@ struct Work {
     /// The value at each of the plan's paths.
     found: Vec<Option<Value>>,
     declared: Vec<Typed>,
+    times: Times,
+    /// The last time that a log stated, and that each declared column had.
+    time: Recent,
+    column_times: Vec<Recent>,
     counts: Counts,
 }
 
@@ -58,6 +65,9 @@ impl Parser {
             editor: Editor::new(&plan.rules),
             found: vec![None; plan.paths.len()],
             declared: Vec::new(),
+            times: plan.times.clone(),
+            time: Recent::default(),
+            column_times: vec![Recent::default(); plan.columns().len()],
             counts: Counts::default(),
         };
         Self { plan, work }
@@ -87,23 +97,6 @@ impl Parser {
     pub(crate) fn take_counts(&mut self) -> Counts {
         std::mem::take(&mut self.work.counts)
     }
-}
-
-#[inline]
-fn utf8(bytes: &[u8]) -> Option<&str> {
-    if is_ascii(bytes) {
-        // SAFETY: ASCII is UTF-8.
-        return Some(unsafe { std::str::from_utf8_unchecked(bytes) });
-    }
-    simdutf8::basic::from_utf8(bytes).ok()
-}
-
-/// Most logs are short and ASCII, and for those a full check costs 4% of an import.
-#[inline]
-fn is_ascii(bytes: &[u8]) -> bool {
-    let Some(last) = bytes.last_chunk::<32>() else { return bytes.is_ascii() };
-    let lanes = bytes.as_chunks::<32>().0.iter().map(|lane| wide::u8x32::new(*lane));
-    lanes.fold(wide::u8x32::new(*last), |all, lane| all | lane).move_mask() == 0
 }
 
 #[inline]
@@ -209,7 +202,8 @@ impl<S: Sink> Run<'_, S> {
         }
         if !plan.columns().is_empty() {
             let (object, out) = (&mut work.object, &mut work.declared);
-            match plan.declared.read(&work.found, object, source, &plan.times, out) {
+            let times = (&plan.times, &mut work.column_times[..]);
+            match plan.declared.read(&work.found, object, source, times, out) {
                 Ok(misfits) => work.counts.misfits += misfits,
                 Err(column) => return self.missing(message, item, column),
             }
@@ -229,7 +223,8 @@ impl<S: Sink> Run<'_, S> {
         if plan.time_path.is_some() || plan.times.has_pattern() {
             let whole =
                 if let Body::Text(text) = body { text } else { &source[item.range.clone()] };
-            time = plan.time_path.map_or(Some(whole), field).and_then(|text| plan.times.find(text));
+            let stated = plan.time_path.map_or(Some(whole), field);
+            time = stated.and_then(|text| work.times.find(text, &mut work.time));
             work.counts.bad_times += u64::from(time.is_none());
         }
         let inexact = object.inexact || entry.inexact;
@@ -301,7 +296,8 @@ impl<S: Sink> Run<'_, S> {
             OnError::Keep if !plan.is_private() => {
                 self.work.counts.unparsed += 1;
                 let cut = plan.time_path.is_none() && plan.times.has_pattern();
-                let time = cut.then(|| plan.times.find(message.text)).flatten();
+                let time =
+                    cut.then(|| plan.times.find(message.text, &mut self.work.time)).flatten();
                 let log = Parsed { time, raw: message.raw, ..bare(Body::Text(message.text)) };
                 self.sink.log(0, size, &log, None);
             }

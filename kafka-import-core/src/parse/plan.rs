@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use encoding_rs::Encoding;
-use regex::Regex;
 
 use super::columns::Declared;
 use super::formats::Syntax;
@@ -145,14 +144,5 @@ fn encoding(label: Option<&str>) -> Result<&'static Encoding> {
         let usual = ["utf-8", "utf-16le", "gbk", "big5", "shift_jis", "euc-kr", "latin1"];
         let near = crate::error::suggestion(label, usual);
         Error::config(format!("encoding: \"{label}\" is not a WHATWG encoding label{near}"))
-    })
-}
-
-/// Compiles a user's regex. The error does not quote it, since it may spell out a secret.
-pub(crate) fn compile_regex(pattern: &str) -> Result<Regex> {
-    Regex::new(pattern).map_err(|error| {
-        let text = error.to_string();
-        let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        Error::config(format!("not a valid regex: {cause}"))
     })
 }

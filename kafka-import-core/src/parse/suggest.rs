@@ -208,8 +208,10 @@ impl Survey {
                 // A float would round a long id.
                 _ => !is_text && (text.len() <= 15 || text.contains(['.', 'e', 'E'])),
             };
-            *fits +=
-                usize::from(possible && fit(kind, text, Slot::default(), &self.times).is_some());
+            *fits += usize::from(
+                possible
+                    && fit(kind, text, Slot::default(), |it| self.times.read_any(it)).is_some(),
+            );
         }
     }
 }
@@ -219,7 +221,10 @@ impl Sink for Survey {
         self.logs += 1;
         match log.body {
             Body::Tombstone => {}
-            Body::Text(text) => self.timed_texts += usize::from(self.times.find(text).is_some()),
+            Body::Text(text) => {
+                self.timed_texts +=
+                    usize::from(self.times.find(text, &mut <_>::default()).is_some())
+            }
             Body::Object(shape, slots) => {
                 for ((key, kind), &slot) in shape.fields.iter().zip(slots) {
                     let text = String::from_utf8_lossy(log.text.get(slot));

@@ -6,6 +6,7 @@ use super::{Fields, Read};
 use crate::model::Kind;
 use crate::parse::Unparsable;
 use crate::parse::object::{Object, slot};
+use crate::parse::utf8::utf8;
 
 pub(in crate::parse) struct Rows {
     csv: csv_core::Reader,
@@ -83,8 +84,8 @@ impl Rows {
         if count > wanted + 1 || self.ends[wanted - 1] != len {
             return Unparsable::at(start, "more values than `fields` in the row");
         }
-        // Only ASCII was taken out of valid text, so nothing is replaced.
-        let row = out.object.push(out.source, &String::from_utf8_lossy(&self.row[..len]));
+        let row = utf8(&self.row[..len]).expect("only ASCII was taken out of valid text");
+        let row = out.object.push(out.source, row);
         let mut from = row.start as usize;
         for (name, end) in self.names.iter().zip(&self.ends) {
             let to = row.start as usize + end;

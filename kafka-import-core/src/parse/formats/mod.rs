@@ -5,11 +5,11 @@ mod delimited;
 mod logfmt;
 
 use delimited::Rows;
-use regex::{CaptureLocations, Regex};
+use regex::CaptureLocations;
 
 use super::json::scan;
 use super::object::{Object, slot};
-use super::plan::compile_regex;
+use super::pattern::Pattern;
 use super::shapes::Shapes;
 use super::{Format, ParseField, Unparsable, json};
 use crate::model::{Kind, Slot};
@@ -21,7 +21,7 @@ pub(super) enum Syntax {
     Json,
     Logfmt,
     Delimited { names: Vec<String>, delimiter: u8, quote: Option<u8> },
-    Regex(Regex),
+    Regex(Pattern),
     Combined,
 }
 
@@ -50,11 +50,11 @@ impl Syntax {
 
     fn regex(pattern: Option<&str>) -> Result<Self> {
         let pattern = pattern.ok_or_else(|| Error::config("format: \"regex\" needs a pattern"))?;
-        let regex = compile_regex(pattern).map_err(|error| error.about("pattern"))?;
-        if regex.capture_names().flatten().next().is_none() {
+        let pattern = Pattern::new(pattern).map_err(|error| error.about("pattern"))?;
+        if pattern.regex.capture_names().flatten().next().is_none() {
             return Err(Error::config("pattern: name at least one group, like (?<level>\\w+)"));
         }
-        Ok(Self::Regex(regex))
+        Ok(Self::Regex(pattern))
     }
 
     fn delimited(config: &ParseField) -> Result<Self> {
@@ -86,7 +86,7 @@ impl Syntax {
             Self::Delimited { names, delimiter, quote } => {
                 Reader::Delimited(Box::new(Rows::new(names, delimiter, quote)))
             }
-            Self::Regex(regex) => Reader::Regex(Groups::new(regex)),
+            Self::Regex(pattern) => Reader::Regex(Groups::new(pattern)),
             Self::Combined => Reader::Combined,
         }
     }
@@ -162,25 +162,26 @@ fn line_end(source: &str, at: usize) -> usize {
 }
 
 pub(super) struct Groups {
-    regex: Regex,
+    pattern: Pattern,
     found: CaptureLocations,
 }
 
 impl Groups {
-    fn new(regex: Regex) -> Self {
-        Self { found: regex.capture_locations(), regex }
+    fn new(pattern: Pattern) -> Self {
+        Self { found: pattern.regex.capture_locations(), pattern }
     }
 
     /// Groups that take no part in the match are left out.
     fn read(&mut self, start: usize, out: &mut Fields<'_>) -> Read {
         let end = out.source.len();
         let text = out.source[start..end].trim_end_matches(['\r', '\n']);
-        let Some(matched) = self.regex.captures_read(&mut self.found, text) else {
+        let regex = self.pattern.suited_to(text);
+        let Some(matched) = regex.captures_read(&mut self.found, text) else {
             return Unparsable::at(start, "no match for the format's pattern");
         };
         // What the pattern passes over, such as a stack trace's later lines, must not vanish.
         out.object.inexact |= matched.len() < text.len();
-        for (group, name) in self.regex.capture_names().enumerate() {
+        for (group, name) in regex.capture_names().enumerate() {
             if let (Some(name), Some((from, to))) = (name, self.found.get(group)) {
                 out.push(name, Kind::String, slot(start + from..start + to));
             }

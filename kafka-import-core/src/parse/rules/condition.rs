@@ -8,11 +8,13 @@ use crate::parse::path::Path;
 use crate::parse::{Condition, Literal, compile_regex};
 use crate::{Error, Result};
 
+#[derive(Clone)]
 pub(super) struct Filter {
     pub path: Path,
     tests: Vec<Test>,
 }
 
+#[derive(Clone)]
 enum Test {
     Exists(bool),
     /// Each value's text, and its number if it was written as one.

@@ -20,8 +20,9 @@ pub(in crate::parse) enum Verdict {
     Withhold(String),
 }
 
-/// One worker's buffers.
+/// One worker's rules and buffers.
 pub(in crate::parse) struct Editor {
+    steps: Vec<Step>,
     fields: Vec<Field>,
     /// The fields that the rule in hand adds.
     new: Vec<Field>,
@@ -39,6 +40,7 @@ impl Editor {
             _ => None,
         });
         Self {
+            steps: rules.steps.clone(),
             fields: Vec::new(),
             new: Vec::new(),
             readers: readers.collect(),
@@ -81,10 +83,10 @@ impl Editor {
         shapes: &mut Shapes,
         object: &mut Object,
     ) -> Verdict {
-        let Self { fields, new, readers, text, inner } = self;
+        let Self { steps, fields, new, readers, text, inner } = self;
         let mut draft = Draft { source, object, fields };
         let (mut readers, mut unparsed) = (readers.iter_mut(), false);
-        for step in &plan.rules.steps {
+        for step in &*steps {
             new.clear();
             match step {
                 Step::Filter { filter, keep } => {

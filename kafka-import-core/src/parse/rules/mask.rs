@@ -2,12 +2,11 @@
 
 use std::borrow::Cow;
 
-use regex::Regex;
-
 use crate::model::Kind;
 use crate::parse::json::text;
 use crate::parse::object::{Object, Value};
 use crate::parse::path::Path;
+use crate::parse::pattern::Pattern;
 use crate::parse::{Mask, compile_regex};
 use crate::{Error, Result};
 
@@ -15,13 +14,14 @@ use crate::{Error, Result};
 pub(super) struct Masker {
     /// `None` for every key and value.
     pub path: Option<Path>,
-    regex: Regex,
+    pattern: Pattern,
     with: String,
 }
 
 impl Masker {
     pub(super) fn new(config: &Mask) -> Result<Self> {
-        let regex = compile_regex(&config.pattern).map_err(|error| error.about("pattern"))?;
+        let pattern = Pattern::new(&config.pattern).map_err(|error| error.about("pattern"))?;
+        let regex = &pattern.regex;
         let path = config.field.as_deref().map(Path::new).transpose();
         let path = path.map_err(|error| error.about("field"))?;
         if path.is_none() && regex.is_match("") {
@@ -43,26 +43,28 @@ impl Masker {
                 )));
             }
         }
-        Ok(Self { path, regex, with })
+        Ok(Self { path, pattern, with })
     }
 
     /// Names the rule without its pattern, which may spell out a secret.
     pub(super) fn describe(&self) -> String {
-        let hash = xxhash_rust::xxh32::xxh32(self.regex.as_str().as_bytes(), 0);
+        let hash = xxhash_rust::xxh32::xxh32(self.pattern.regex.as_str().as_bytes(), 0);
         let place = self.path.as_ref().map_or("every field", |path| &path.0);
         format!("mask pattern {hash:08x} in {place}")
     }
 
     /// `None` if there is nothing to hide.
     pub(super) fn text(&self, text: &str) -> Option<String> {
-        self.regex.is_match(text).then(|| self.regex.replace_all(text, &self.with).into_owned())
+        let replace = || self.pattern.suited_to(text).replace_all(text, &self.with).into_owned();
+        self.pattern.regex.is_match(text).then(replace)
     }
 
     /// Bytes that need not be UTF-8; `None` if there is nothing to hide.
     pub(super) fn bytes(&self, bytes: &[u8]) -> Option<Vec<u8>> {
-        bytes.utf8_chunks().any(|chunk| self.regex.is_match(chunk.valid())).then(|| {
+        let regex = &self.pattern.regex;
+        bytes.utf8_chunks().any(|chunk| regex.is_match(chunk.valid())).then(|| {
             let masked = bytes.utf8_chunks().map(|chunk| {
-                let text = self.regex.replace_all(chunk.valid(), &self.with);
+                let text = regex.replace_all(chunk.valid(), &self.with);
                 [text.as_bytes(), chunk.invalid()].concat()
             });
             masked.flatten().collect()

@@ -27,6 +27,7 @@ pub(super) struct Rules {
     pub privacy: BTreeSet<String>,
 }
 
+#[derive(Clone)]
 enum Step {
     Filter { filter: Filter, keep: bool },
     Rename { from: Path, to: String },
@@ -36,6 +37,7 @@ enum Step {
     Parse(Unpack),
 }
 
+#[derive(Clone)]
 struct Unpack {
     path: Path,
     syntax: Syntax,

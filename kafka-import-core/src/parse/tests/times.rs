@@ -127,3 +127,26 @@ fn a_pattern_as_people_write_it_never_gives_another_date() {
     assert_eq!(read("YYYY-MM-DD HH:mm:ss", "2023-11-14 22:13:20"), Some(1_700_000_000_000_000));
     assert_eq!(read("dd/MM/yyyy HH:mm:ss", "14/11/23 22:13:20"), None);
 }
+
+#[test]
+fn a_time_is_read_the_same_whatever_came_before() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    // In the last, the digits that look like a fraction are the seconds.
+    for (format, shape) in [
+        ("", "2023-11-14T22:13:2#.#0#Z"),
+        ("", "1969-12-31 23:59:59,00#00##"),
+        ("", "2023-11-14T22:13:20.#+0#:00"),
+        ("format = '%F %H:%M.%S.%f'", "2023-11-14 22:13.#0.#"),
+    ] {
+        let mut fill =
+            |c| if c == '#' { rng.choice(['0', '1', '1', '3', 'x']).unwrap() } else { c };
+        let mut value = || format!("{:?}", shape.chars().map(&mut fill).collect::<String>());
+        let values: Vec<_> = (0..200).map(|_| value()).collect();
+        let messages: Vec<_> = values.iter().map(|value| format!("{{\"t\":{value}}}")).collect();
+        let together = run(&format!("{JSON}[time]\nfield = 't'\n{format}"), &messages);
+        assert!(together.counts.bad_times < 150, "{shape}");
+        for (log, value) in together.logs.iter().zip(&values) {
+            assert_eq!(log.time, time(format, value), "{value}");
+        }
+    }
+}

@@ -10,6 +10,7 @@ use crate::model::Micros;
 use crate::{Error, Result, clock};
 
 /// A strftime format. Its zone is read apart, so that any spelling of one is understood.
+#[derive(Clone)]
 pub(super) struct Layout {
     /// Without the zone.
     format: String,

@@ -2,15 +2,17 @@
 
 mod java;
 mod layout;
+mod recent;
 mod usual;
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::{Offset, TimeZone};
 use layout::Layout;
-use regex::Regex;
+pub(super) use recent::Recent;
 
-use super::{TimeConfig, compile_regex};
+use super::TimeConfig;
+use super::pattern::Pattern;
 use crate::error::suggestion;
 use crate::model::Micros;
 use crate::{Error, Result};
@@ -22,12 +24,14 @@ const YEARS: std::ops::RangeInclusive<Micros> = -62_135_596_800_000_000..=253_40
 const EPOCHS: [(&str, u32); 4] =
     [("epoch", 9), ("epochMillis", 6), ("epochMicro", 3), ("epochNano", 0)];
 
+#[derive(Clone)]
 pub(super) struct Times {
-    pattern: Option<Regex>,
+    pattern: Option<Pattern>,
     format: Option<TimeFormat>,
     zone: TimeZone,
 }
 
+#[derive(Clone)]
 enum TimeFormat {
     Epoch { places: u32 },
     Layout(Layout),
@@ -36,7 +40,7 @@ enum TimeFormat {
 impl Times {
     pub(super) fn new(config: &TimeConfig) -> Result<Self> {
         let about = |key: &'static str| move |error: Error| error.about(key);
-        let pattern = config.pattern.as_deref().map(compile_regex).transpose();
+        let pattern = config.pattern.as_deref().map(Pattern::new).transpose();
         let format = config.format.as_deref().map(TimeFormat::new).transpose();
         let zone = config.zone.as_deref().map_or(Ok(TimeZone::UTC), zone);
         Ok(Self {
@@ -51,8 +55,8 @@ impl Times {
     }
 
     /// A log's own time: cut out by the pattern's first group, or its whole match, then read.
-    pub(super) fn find(&self, text: &str) -> Option<Micros> {
-        self.read(match &self.pattern {
+    pub(super) fn find(&self, text: &str, recent: &mut Recent) -> Option<Micros> {
+        let text = match self.pattern.as_ref().map(|pattern| pattern.suited_to(text)) {
             None => text,
             Some(regex) if regex.captures_len() == 1 => regex.find(text)?.as_str(),
             Some(regex) => {
@@ -60,7 +64,8 @@ impl Times {
                 let named = groups.name("time").or_else(|| groups.iter().skip(1).flatten().next());
                 named?.as_str()
             }
-        })
+        };
+        recent.read(text, |text| self.read(text))
     }
 
     /// A time in the configured format or, failing that, a usual one.
