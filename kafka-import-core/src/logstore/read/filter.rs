@@ -123,19 +123,33 @@ impl Filter {
                 .all(|(path, wanted)| rows.find(row, path, |value| value.text == wanted.as_bytes()))
     }
 
-    /// Whether [`matches`](Self::matches) needs this column.
+    /// Whether a [`Search`] needs this column.
     pub(super) fn searches(&self, column: &str) -> bool {
         self.grep.is_some() && is_body(column)
     }
 
+    pub(super) fn search(&self) -> Search {
+        Search { grep: self.grep.clone(), line: Vec::new() }
+    }
+}
+
+/// One thread's copy of the regular expression, which it can use without a lock.
+pub(super) struct Search {
+    grep: Option<Regex>,
+    line: Vec<u8>,
+}
+
+impl Search {
     #[inline]
-    pub(super) fn matches(&self, rows: &Rows<'_>, row: usize, line: &mut Vec<u8>) -> bool {
-        self.grep.as_ref().is_none_or(|grep| {
-            line.clear();
-            lines::write_raw(rows, row, line);
-            // Text in another encoding is also found by what it was decoded to.
-            let decoded = rows.raw.bytes(row).and(rows.text(row));
-            grep.is_match(line) || decoded.is_some_and(|text| grep.is_match(text))
-        })
+    pub(super) fn matches(&mut self, rows: &Rows<'_>, row: usize) -> bool {
+        let Some(grep) = &self.grep else { return true };
+        if rows.is_object(row) {
+            self.line.clear();
+            lines::write_object(rows, row, &mut self.line);
+            return grep.is_match(&self.line);
+        }
+        // Text in another encoding is found both as it was sent and as it was decoded.
+        rows.raw.bytes(row).is_some_and(|raw| grep.is_match(raw))
+            || grep.is_match(rows.text(row).unwrap_or_default())
     }
 }

@@ -87,7 +87,7 @@ pub(super) fn needed_for_log(fields: &[Path], column: &str) -> bool {
 }
 
 #[inline]
-pub(super) fn write_raw(rows: &Rows<'_>, row: usize, out: &mut Vec<u8>) {
+fn write_raw(rows: &Rows<'_>, row: usize, out: &mut Vec<u8>) {
     if rows.is_object(row) {
         write_object(rows, row, out);
     } else {

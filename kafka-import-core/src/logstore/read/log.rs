@@ -59,23 +59,25 @@ pub enum Content {
     Object(String),
 }
 
-pub(super) struct LogForm {
+pub(super) struct LogForm<T> {
     pub fields: Vec<Path>,
+    pub convert: fn(Log) -> T,
 }
 
-impl Form for LogForm {
-    type Out = Vec<Log>;
+impl<T: Send + 'static> Form for LogForm<T> {
+    type Out = Vec<T>;
 
     fn needs(&self, column: &str) -> bool {
         (!is_body(column) && column != "_date") || needed_for_log(&self.fields, column)
     }
 
-    fn render(&self, Selection { rows, picked, .. }: Selection<'_>) -> Result<Vec<Log>> {
+    fn render(&self, Selection { rows, picked, .. }: Selection<'_>) -> Result<Vec<T>> {
         let (mut import, mut topic) = (Arc::default(), Arc::default());
-        let log = |&(index, cursor): &(usize, Cursor)| {
+        let (mut logs, mut object) = (Vec::with_capacity(picked.len()), Vec::new());
+        for &(index, cursor) in picked {
             let (origin, row) = rows.provenance.get(index)?;
             let headers = rows.provenance.headers.row(index);
-            Ok(Log {
+            logs.push((self.convert)(Log {
                 cursor,
                 shard: row.shard,
                 time: timestamp(row.time),
@@ -91,24 +93,24 @@ impl Form for LogForm {
                 headers: headers
                     .map(|(name, value)| (name.into(), value.map(Into::into)))
                     .collect(),
-                content: self.content(rows, index)?,
+                content: self.content(rows, index, &mut object)?,
                 raw: rows.raw.bytes(index).filter(|_| self.fields.is_empty()).map(Into::into),
-            })
-        };
-        picked.iter().map(log).collect()
+            }));
+        }
+        Ok(logs)
     }
 }
 
-impl LogForm {
-    fn content(&self, rows: &Rows<'_>, row: usize) -> Result<Content> {
-        let string = |bytes| String::from_utf8(bytes).map_err(damaged);
-        let mut object = Vec::new();
+impl<T> LogForm<T> {
+    fn content(&self, rows: &Rows<'_>, row: usize, object: &mut Vec<u8>) -> Result<Content> {
+        let string = |bytes| simdutf8::basic::from_utf8(bytes).map(String::from).map_err(damaged);
+        object.clear();
         if !self.fields.is_empty() {
-            write_fields(rows, row, &self.fields, &mut object);
+            write_fields(rows, row, &self.fields, object);
         } else if rows.is_object(row) {
-            write_object(rows, row, &mut object);
+            write_object(rows, row, object);
         } else {
-            let text = rows.text(row).map(|text| string(text.into())).transpose()?;
+            let text = rows.text(row).map(string).transpose()?;
             return Ok(text.map_or(Content::Tombstone, Content::Text));
         }
         string(object).map(Content::Object)

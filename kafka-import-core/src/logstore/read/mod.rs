@@ -7,6 +7,7 @@ mod batches;
 mod filter;
 mod lines;
 mod log;
+mod nested;
 mod pool;
 mod query;
 mod rows;
@@ -14,6 +15,8 @@ mod scan;
 mod source;
 #[cfg(test)]
 mod tests;
+
+use std::convert::identity;
 
 use arrow_array::RecordBatch;
 use futures::stream::{self, BoxStream};
@@ -42,9 +45,18 @@ impl Logstore {
     /// # }
     /// ```
     pub fn read(&self, query: Query) -> BoxStream<'static, Result<Log>> {
-        let form = log::LogForm { fields: query::paths(&query.fields) };
-        let batches = scan::scan(self.clone(), query, form);
+        let batches = self.read_as(query, identity);
         batches.map_ok(|logs| stream::iter(logs).map(Ok)).try_flatten().boxed()
+    }
+
+    /// What `convert` makes of the same logs, on the cores that decode them.
+    pub(crate) fn read_as<T: Send + 'static>(
+        &self,
+        query: Query,
+        convert: fn(Log) -> T,
+    ) -> BoxStream<'static, Result<Vec<T>>> {
+        let form = log::LogForm { fields: query::paths(&query.fields), convert };
+        scan::scan(self.clone(), query, form)
     }
 
     /// The same logs as Arrow batches: the table's columns, or those in [`Query::fields`], and then

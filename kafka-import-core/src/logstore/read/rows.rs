@@ -1,12 +1,10 @@
 //! Decoded rows, and the objects that their cells make up.
 
-use std::collections::BTreeMap;
-
 use arrow_array::RecordBatch;
 use arrow_schema::{FieldRef, Schema};
 use foldhash::HashMap;
-use serde_json::value::RawValue;
 
+use super::nested::descend;
 use super::query::Path;
 use crate::error::Result;
 use crate::logstore::segment::{CONTENT, Cells, PairCells, Provenance, Scalar, is_field, shape};
@@ -175,7 +173,7 @@ impl<'a> Rows<'a> {
         let wanted = path.key();
         self.members(row, |key, value| match wanted.strip_prefix(&key.member.key) {
             Some("") => offer(value),
-            Some(rest) if value.kind == Kind::Json => descend(value.text, rest, 0, &mut offer),
+            Some(rest) if value.kind == Kind::Json => descend(value.text, rest, &mut offer),
             _ => {}
         });
         if offered {
@@ -189,25 +187,5 @@ impl<'a> Rows<'a> {
             cell.render(&mut text);
             accept(Value { kind, text: &text, plain: false })
         })
-    }
-}
-
-/// Offers what `.a.b` names in some JSON. Keys may have dots of their own.
-fn descend(json: &[u8], path: &str, depth: usize, offer: &mut dyn FnMut(Value<'_>)) {
-    const DEEPEST: usize = 128;
-    let Some(path) = path.strip_prefix('.').filter(|_| depth < DEEPEST) else { return };
-    let Ok(object) = serde_json::from_slice::<BTreeMap<String, &RawValue>>(json) else { return };
-    for (key, value) in object {
-        let text = value.get().as_bytes();
-        match path.strip_prefix(&key) {
-            Some("") => match serde_json::from_slice::<String>(text) {
-                Ok(text) => {
-                    offer(Value { kind: Kind::String, text: text.as_bytes(), plain: false })
-                }
-                Err(_) => offer(Value { kind: Kind::Json, text, plain: false }),
-            },
-            Some(rest) => descend(text, rest, depth + 1, offer),
-            None => {}
-        }
     }
 }

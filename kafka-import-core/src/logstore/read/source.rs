@@ -212,14 +212,13 @@ impl Part {
         let mut cursors =
             self.cursors.clone().filter(|at| is_kept((at - self.cursors.start) as usize));
         let reader = self.decode(chunks, kept.as_deref())?;
-        let (mut shapes, mut line, mut out) =
-            (Shapes::new(&reader.schema()), Vec::new(), Vec::new());
+        let (mut shapes, mut search, mut out) =
+            (Shapes::new(&reader.schema()), filter.search(), Vec::new());
         for batch in reader {
             let batch = batch.map_err(damaged)?;
             let rows = &Rows::new(&batch, &mut shapes)?;
             let decoded = (0..batch.num_rows()).zip(&mut cursors);
-            let picked: Vec<_> =
-                decoded.filter(|(row, _)| filter.matches(rows, *row, &mut line)).collect();
+            let picked: Vec<_> = decoded.filter(|(row, _)| search.matches(rows, *row)).collect();
             if !picked.is_empty() {
                 out.push(form.render(Selection { rows, picked: &picked, table })?);
             }

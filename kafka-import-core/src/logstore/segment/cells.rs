@@ -2,12 +2,15 @@
 
 use std::io::Write;
 use std::ops::Range;
+use std::str::FromStr;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{
     Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type, TimestampMicrosecondType,
 };
-use arrow_array::{Array, ArrayRef, BinaryArray, BooleanArray, PrimitiveArray, RecordBatch};
+use arrow_array::{
+    Array, ArrayRef, BinaryArray, BooleanArray, PrimitiveArray, RecordBatch, StringArray,
+};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, TimeUnit};
 
@@ -64,6 +67,9 @@ impl Scalar<'_> {
             Self::Bytes(bytes) => bytes == text,
             // Times are spelt in too many ways for trying to pay.
             Self::Time(_) => false,
+            // Writing a float is slow, and a decimal this short is the shortest of its float.
+            Self::Float32(value) if is_short_decimal(text, f32::DIGITS) => parses_as(text, value),
+            Self::Float64(value) if is_short_decimal(text, f64::DIGITS) => parses_as(text, value),
             _ => {
                 scratch.clear();
                 self.render(scratch);
@@ -84,6 +90,19 @@ impl Scalar<'_> {
             Self::Float64(value) => number() == Some(value),
         }
     }
+}
+
+/// Whether `text` is a number above zero with at most so many digits, and none that it could lose.
+fn is_short_decimal(text: &[u8], digits: u32) -> bool {
+    let has_point = text.contains(&b'.');
+    text.len() <= digits as usize
+        && matches!(text, [b'1'..=b'9', ..] | [b'0', b'.', ..])
+        && text.iter().all(|it| matches!(it, b'0'..=b'9' | b'.'))
+        && !(has_point && matches!(text, [.., b'0' | b'.']))
+}
+
+fn parses_as<T: FromStr + PartialEq>(text: &[u8], value: T) -> bool {
+    str::from_utf8(text).is_ok_and(|text| text.parse().ok() == Some(value))
 }
 
 /// A decoded column. One that the file leaves out, or that was not asked for, is all null.
@@ -215,6 +234,8 @@ pub(crate) struct Provenance {
     pub item: Cells,
     pub key: Cells,
     pub headers: PairCells,
+    /// `import` and `topic` as text, which the decoder has checked.
+    names: [Option<StringArray>; 2],
 }
 
 impl Provenance {
@@ -233,6 +254,8 @@ impl Provenance {
             item: cells("_item"),
             key: cells("_key"),
             headers: PairCells::named(batch, "_headers"),
+            names: ["_import", "_topic"]
+                .map(|name| batch.column_by_name(name)?.as_string_opt().cloned()),
         }
     }
 
@@ -240,9 +263,11 @@ impl Provenance {
     pub(crate) fn get(&self, row: usize) -> Result<(Origin<'_>, Row<'_>)> {
         let missing = || damaged("a log has no time or origin");
         let int = |cells: &Cells| cells.int(row).ok_or_else(missing);
+        let name =
+            |at: usize| Some(self.names[at].as_ref().filter(|it| it.is_valid(row))?.value(row));
         let origin = Origin {
-            import: self.import.text(row).ok_or_else(missing)?,
-            topic: self.topic.text(row),
+            import: name(0).ok_or_else(missing)?,
+            topic: name(1),
             partition: self.partition.int(row).map(|index| index as i32),
             generation: int(&self.generation)? as u32,
             received: int(&self.received)?,
@@ -262,4 +287,25 @@ impl Provenance {
 /// A stored time for library users, whose type ends two days before the year 9999 does.
 pub(crate) fn timestamp(time: Micros) -> jiff::Timestamp {
     jiff::Timestamp::from_microsecond(time).unwrap_or(jiff::Timestamp::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_float_renders_as_a_text_only_if_writing_it_gives_that() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let letters = (0..rng.u8(1..19)).map(|_| rng.choice(b"0001234567899.").unwrap());
+            let text: String = letters.map(|&it| char::from(it)).collect();
+            let (Ok(short), Ok(long)) = (text.parse(), text.parse()) else { continue };
+            for cell in [Scalar::Float32(short), Scalar::Float64(long), Scalar::Float64(1.0)] {
+                let mut written = Vec::new();
+                cell.render(&mut written);
+                let same = cell.renders_as(text.as_bytes(), &mut Vec::new());
+                assert_eq!(same, written == text.as_bytes(), "{text}");
+            }
+        }
+    }
 }

@@ -7,14 +7,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Reconciled;
-use super::claim::{Part, Reading, WHOLE};
+use super::claim::{Part, Reading, Stored, WHOLE};
 use super::stretch::{History, Stretch};
 use super::tally::Tally;
 use crate::import::source::Import;
 use crate::import::tools::check::held;
 use crate::import::tools::fetch::{Fetcher, Wanted};
 use crate::logstore::state::State;
-use crate::{Event, Log, Offset, Partition, Reject, Result};
+use crate::{Event, Offset, Partition, Reject, Result};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How many runs of offsets one problem names.
@@ -78,12 +78,14 @@ impl<'a> Audit<'a> {
         self.numbers.get(&(partition?, generation)).copied()
     }
 
-    pub(super) fn log(&mut self, log: &Log) {
-        let partition =
-            log.topic.clone().zip(log.partition).map(|(topic, index)| Partition { topic, index });
-        if let Some(stretch) = self.stretch(partition, log.generation) {
+    /// Takes logs of one partition and generation.
+    pub(super) fn logs(&mut self, logs: &[Stored]) {
+        let Some(stretch) = self.stretch(logs[0].partition.clone(), logs[0].generation) else {
+            return;
+        };
+        for log in logs {
             let fresh = log.received > self.horizon;
-            self.tally().claim(stretch, log.offset, fresh, Part::of_log(log));
+            self.tally().claim(stretch, log.offset, fresh, log.part);
         }
     }
 

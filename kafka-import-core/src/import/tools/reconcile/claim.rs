@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::import::tools::rework::is_edited;
@@ -9,7 +10,7 @@ use crate::kafka::batch::Message;
 use crate::logstore::render_parsed;
 use crate::model::{Body, Header, Micros, Parsed};
 use crate::parse::{Parser, Plan, Sink};
-use crate::{Content, Format, ImportConfig, Log, Offset, Reject, Result, Size};
+use crate::{Content, Cursor, Format, ImportConfig, Log, Offset, Partition, Reject, Result, Size};
 
 /// The item that stands for all of a message.
 pub(super) const WHOLE: u32 = u32::MAX;
@@ -21,6 +22,32 @@ pub(super) struct Claim {
     pub part: Part,
     /// Kafka has shown its record.
     pub met: bool,
+}
+
+/// What is needed of a stored log.
+pub(super) struct Stored {
+    pub cursor: Cursor,
+    pub import: Arc<str>,
+    pub partition: Option<Partition>,
+    pub generation: u32,
+    pub offset: Offset,
+    pub received: Timestamp,
+    pub part: Part,
+}
+
+impl Stored {
+    pub(super) fn new(log: Log) -> Self {
+        let part = Part::of_log(&log);
+        let Log { cursor, import, topic, partition, generation, offset, received, .. } = log;
+        let partition = topic.zip(partition).map(|(topic, index)| Partition { topic, index });
+        Self { cursor, import, partition, generation, offset, received, part }
+    }
+
+    pub(super) fn is_from_the_same_place(&self, other: &Self) -> bool {
+        self.import == other.import
+            && self.partition == other.partition
+            && self.generation == other.generation
+    }
 }
 
 /// A log or a reject, as far as it can be compared.
@@ -41,7 +68,7 @@ enum Kind {
 }
 
 impl Part {
-    pub(super) fn of_log(log: &Log) -> Self {
+    fn of_log(log: &Log) -> Self {
         let time = log.kafka_time.map(|time| time.as_microsecond());
         let envelope = envelope(time, log.key.as_deref(), borrowed(&log.headers), None);
         let (raw, hash) = (log.raw.as_deref(), |bytes| fold(envelope, bytes));

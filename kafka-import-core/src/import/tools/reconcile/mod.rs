@@ -23,6 +23,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use self::audit::Audit;
+use self::claim::Stored;
 pub(crate) use self::schedule::keep_verifying;
 use crate::import::resources::Resources;
 use crate::import::source::{Import, Source};
@@ -167,12 +168,24 @@ impl Audits<'_> {
         let Some(first) = self.state.segments.values().find(|it| it.newest > horizon) else {
             return Ok(());
         };
-        let logs = store.read(Query { from: Some(first.first), ..Query::default() });
-        let mut logs = logs.take((self.state.next_cursor() - first.first) as usize);
-        while let Some(log) = logs.try_next().await? {
-            if let Some(audit) = self.audits.get_mut(self.state.current_name(&log.import)) {
-                audit.log(&log);
-                self.count_claim().await?;
+        let query = Query { from: Some(first.first), ..Query::default() };
+        let (mut batches, mut next, end) =
+            (store.read_as(query, Stored::new), first.first, self.state.next_cursor());
+        while next < end
+            && let Some(mut logs) = batches.try_next().await?
+        {
+            logs.retain(|log| log.cursor < end);
+            next = logs.last().map_or(end, |log| log.cursor + 1);
+            let window = self.window;
+            let runs: Vec<_> = logs
+                .chunk_by(Stored::is_from_the_same_place)
+                .flat_map(|run| run.chunks(window))
+                .collect();
+            for run in runs {
+                if let Some(audit) = self.audits.get_mut(self.state.current_name(&run[0].import)) {
+                    audit.logs(run);
+                    self.count_claims(run.len()).await?;
+                }
             }
         }
         Ok(())
@@ -187,15 +200,15 @@ impl Audits<'_> {
             for reject in rejects {
                 if let Some(audit) = self.audits.get_mut(self.state.current_name(&reject.import)) {
                     audit.reject(&reject);
-                    self.count_claim().await?;
+                    self.count_claims(1).await?;
                 }
             }
         }
         Ok(all_there)
     }
 
-    async fn count_claim(&mut self) -> Result<()> {
-        self.claims += 1;
+    async fn count_claims(&mut self, count: usize) -> Result<()> {
+        self.claims += count;
         if self.claims < self.window {
             return Ok(());
         }

@@ -68,7 +68,7 @@ async fn segments_that_cannot_match_are_not_opened() {
 }
 
 async fn objects() -> Logstore {
-    let nested = r#"{"pod":{"name":"a\u0062"},"x.y":1.10}"#;
+    let nested = r#"{"\ud800":0,"pod":{"name":"a\u0062"},"x.y":1.10,"n":1,"\u006e":2}"#;
     let log = |typed, members: &[(&str, &str)]| Sample {
         declared: vec![typed],
         ..Sample::object(members.to_vec())
@@ -90,13 +90,15 @@ async fn objects() -> Logstore {
 #[tokio::test(start_paused = true)]
 async fn conditions_find_columns_extras_and_nested_values() {
     let store = objects().await;
-    let cases: [(&str, &[u64]); 14] = [
+    let cases: [(&str, &[u64]); 16] = [
         ("status=200", &[0]),
         ("STATUS=200", &[0]),
         ("status=OK", &[1]),
         ("status=0", &[2]),
         ("k8s.pod.name=ab", &[0, 1]),
         ("k8s.x.y=1.10", &[0]),
+        ("k8s.n=1", &[0]),
+        ("k8s.n=2", &[0]),
         ("a b=x", &[0]),
         ("_extra.a b=x", &[0]),
         ("t=2", &[1]),
