@@ -42,6 +42,7 @@ mod clock;
 mod config;
 mod error;
 mod import;
+mod importer;
 mod kafka;
 #[expect(missing_docs, reason = "the fields of `EventKind` are described by their variants")]
 mod logstore;
@@ -59,9 +60,8 @@ pub use import::tools::{
     Backlog, Checked, Compared, Groups, ImportCheck, LineParser, ParsedLines, Preview, Reconciled,
     Retried, StoreCheck, capture_import, check, reconcile, retry_rejects,
 };
-pub use import::{
-    Bottleneck, Handle, ImportProgress, Importer, Phase, Progress, Reset, ResetTo, Until,
-};
+pub use import::{Bottleneck, Handle, ImportProgress, Phase, Progress, Reset, ResetTo, Until};
+pub use importer::Importer;
 pub use kafka::{
     ConnectionConfig, Group, GroupMember, GroupOffset, GroupSummary, SaslConfig, SaslMechanism,
     TlsConfig,

@@ -8,17 +8,15 @@ use std::process::Command;
 use regex::Regex;
 
 /// A module may use only those in the rows above its own.
-const LAYERS: [&[&str]; 6] = [
+const LAYERS: [&[&str]; 7] = [
     &["error", "budget", "clock"],
     &["model", "units"],
     &["kafka", "parse", "logstore"],
     &["config", "replay"],
     &["import"],
     &["server"],
+    &["importer"],
 ];
-/// The files that may use a higher module: a run starts its server, and `check` tries its settings.
-const EXCEPTIONS: [(&str, &str); 2] =
-    [("import/importer.rs", "server"), ("import/tools/check.rs", "server")];
 
 /// The product's source files. Test code may use anything.
 fn sources(folder: &Path) -> Vec<PathBuf> {
@@ -82,7 +80,7 @@ fn modules_use_only_those_below_them() {
             }
         }
     }
-    assert_eq!(against, EXCEPTIONS.map(|(file, used)| format!("{file} uses {used}")).into());
+    assert!(against.is_empty(), "{against:#?}");
 }
 
 #[test]

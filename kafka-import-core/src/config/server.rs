@@ -145,6 +145,23 @@ impl ServerConfig {
         self.listen.is_some() || self.alarms.webhook.is_some() || !self.http.is_empty()
     }
 
+    /// What a run needs beyond a valid file, whose `listen` may come from the command line.
+    pub(crate) fn check_runnable(&self) -> Result<()> {
+        if self.is_wanted() && !cfg!(feature = "server") {
+            return Err(Error::config(
+                "listen, alarms.webhook and HTTP logs need the `server` feature of kafka-import-core, \
+                 which this build lacks",
+            ));
+        }
+        match self.http.keys().next().filter(|_| self.listen.is_none()) {
+            None => Ok(()),
+            Some(name) => Err(Error::config(format!(
+                "logstores.{name}.http: nothing listens; add listen = \"127.0.0.1:8080\" at the top \
+                 of the file, or --listen"
+            ))),
+        }
+    }
+
     pub(crate) fn address(&self) -> Result<Option<SocketAddr>> {
         let Some(text) = self.listen.as_deref().map(str::trim) else { return Ok(None) };
         let bare = text.trim_start_matches("http://").trim_end_matches('/').to_lowercase();

@@ -18,7 +18,7 @@ use crate::{Error, Offset, Partition, Result};
 const MAX_PARTITIONS: usize = 100_000;
 
 /// The topics that an import covers, and how many partitions each has.
-pub(super) type Coverage = BTreeMap<Arc<str>, i32>;
+pub(crate) type Coverage = BTreeMap<Arc<str>, i32>;
 
 pub(super) fn partitions(coverage: &Coverage) -> impl Iterator<Item = Partition> {
     coverage.iter().flat_map(|(topic, count)| {
@@ -27,7 +27,7 @@ pub(super) fn partitions(coverage: &Coverage) -> impl Iterator<Item = Partition>
 }
 
 /// Brings the store's positions into line with the topics that the cluster has now.
-pub(super) async fn discover(import: &Import) -> Result<Coverage> {
+pub(crate) async fn discover(import: &Import) -> Result<Coverage> {
     let store = &import.recipe.store;
     loop {
         let (coverage, state, found) = survey(import).await?;

@@ -26,7 +26,7 @@ const GIVE_WAY: Duration = Duration::from_secs(5);
 const LEADER_WAIT: Duration = Duration::from_secs(30);
 
 /// Imports until `stop`, or if `bounded` until the ends of the partitions as they are now.
-pub(super) async fn run(
+pub(crate) async fn run(
     import: Arc<Import>,
     coverage: Coverage,
     bounded: bool,

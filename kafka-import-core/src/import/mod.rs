@@ -1,30 +1,33 @@
 //! The pipeline from Kafka through parsing into a logstore.
 //!
-//! A `driver` runs one `session` after another. Each gathers fetched spans into `job`s. Workers `encode` each job into pieces, and the
-//! `pipeline` uploads those and commits them in the order in which they were fetched.
+//! A `driver` runs one `session` after another. Each gathers fetched spans into `job`s. Workers
+//! `encode` each job into pieces, and the `pipeline` uploads those and commits them in the order in
+//! which they were fetched.
 
 mod discovery;
 mod driver;
 mod encode;
 mod group;
-mod importer;
 mod job;
 mod moves;
 mod pipeline;
 mod progress;
 mod reset;
 mod resources;
+mod run;
 mod session;
 mod source;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tools;
 
-pub use self::importer::{Handle, Importer, Until};
+pub(crate) use self::discovery::discover;
+pub(crate) use self::driver::run as drive;
+#[cfg(feature = "server")]
+pub(crate) use self::encode::{Encoder, Input, Piece, Recipe, Room};
 pub use self::progress::{Bottleneck, ImportProgress, Phase, Progress};
 pub use self::reset::{Reset, ResetTo};
-#[cfg(feature = "server")]
-pub(crate) use self::{
-    encode::{Encoder, Input, Piece, Recipe, Room},
-    resources::Resources,
-};
+pub(crate) use self::resources::Resources;
+pub(crate) use self::run::Run;
+pub use self::run::{Handle, Until};
+pub(crate) use self::source::{Import, Source};

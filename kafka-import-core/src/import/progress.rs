@@ -155,7 +155,7 @@ impl Monitor {
         self.notes.lock().unwrap()
     }
 
-    pub(super) fn ended(&self, phase: Phase) {
+    pub(crate) fn ended(&self, phase: Phase) {
         self.notes().phase = phase;
     }
 

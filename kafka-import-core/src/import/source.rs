@@ -128,7 +128,7 @@ pub(crate) struct Import {
 }
 
 impl Import {
-    pub(super) fn new(
+    pub(crate) fn new(
         name: &str,
         source: Source,
         store: Logstore,

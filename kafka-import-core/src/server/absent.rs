@@ -2,20 +2,11 @@
 
 use std::net::SocketAddr;
 
-use crate::{Config, Error, Handle, Result, Until};
+use crate::{Config, Handle, Result, Until};
 
 pub(crate) enum Server {}
 
 impl Server {
-    pub(crate) fn check(config: &Config) -> Result<()> {
-        if config.server.is_wanted() {
-            return Err(Error::config(
-                "listen, alarms.webhook and HTTP logs need the `server` feature of kafka-import-core, which this build lacks",
-            ));
-        }
-        Ok(())
-    }
-
     pub(crate) async fn start(_: &Config, _: &Handle, _: Until) -> Result<Option<Self>> {
         Ok(None)
     }

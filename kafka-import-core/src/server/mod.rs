@@ -56,16 +56,6 @@ struct Watch {
 }
 
 impl Server {
-    /// What a run needs beyond a valid file, whose `listen` may come from the command line.
-    pub(crate) fn check(config: &Config) -> Result<()> {
-        match config.server.http.keys().next().filter(|_| config.server.listen.is_none()) {
-            None => Ok(()),
-            Some(name) => Err(Error::config(format!(
-                "logstores.{name}.http: nothing listens; add listen = \"127.0.0.1:8080\" at the top of the file, or --listen"
-            ))),
-        }
-    }
-
     /// `None` if the configuration asks for neither a listener nor a webhook.
     pub(crate) async fn start(config: &Config, run: &Handle, until: Until) -> Result<Option<Self>> {
         let (server, stores) = (&config.server, &run.0.stores);

@@ -16,7 +16,6 @@ use crate::import::resources::Resources;
 use crate::import::source::{Import, Source};
 use crate::kafka::{At, Topics};
 use crate::logstore::state::{Refusal, State};
-use crate::server::Server;
 use crate::{
     Config, Counters, Error, Logstore, LogstoreConfig, Offset, OnGap, Partition, Result,
     Suggestions,
@@ -105,7 +104,7 @@ pub struct Backlog {
 /// error means that the configuration itself is wrong; all other problems are in the result.
 pub async fn check(config: &Config) -> Result<Checked> {
     config.check()?;
-    Server::check(config)?;
+    config.server.check_runnable()?;
     let (mut stores, mut trials) = (BTreeMap::new(), BTreeMap::new());
     let opened = join_all(config.logstores.values().map(check_store).collect::<Vec<_>>()).await;
     for (name, (mut check, store)) in config.logstores.keys().zip(opened) {

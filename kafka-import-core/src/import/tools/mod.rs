@@ -14,7 +14,7 @@ mod tests;
 pub use self::check::{Backlog, Checked, ImportCheck, StoreCheck, check};
 pub use self::cluster::{Groups, capture_import};
 pub use self::lines::{LineParser, ParsedLines};
-pub(super) use self::reconcile::keep_verifying;
+pub(crate) use self::reconcile::keep_verifying;
 pub use self::reconcile::{Compared, Reconciled, reconcile};
 pub use self::retry::{Retried, retry_rejects};
 pub use self::sample::Preview;

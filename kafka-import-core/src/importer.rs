@@ -1,4 +1,4 @@
-//! Starts the imports of a configuration, and lets a program watch and stop them.
+//! Starts all that a configuration asks for: imports, upkeep and the server.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -10,24 +10,11 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::discovery::discover;
-use super::driver;
-use super::progress::{Phase, Progress};
-use super::resources::Resources;
-use super::source::{Import, Source};
-use super::tools::keep_verifying;
+use crate::import::tools::keep_verifying;
+use crate::import::{Import, Resources, Run, Source, discover, drive};
 use crate::logstore::Location;
 use crate::server::Server;
-use crate::{Config, Error, Logstore, Result, Size};
-
-/// How long a run lasts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Until {
-    /// Until [`Handle::stop`]. A replay still ends by itself.
-    Stopped,
-    /// Until the end offsets seen at the start are committed.
-    CaughtUp,
-}
+use crate::{Config, Error, Handle, Logstore, Phase, Progress, Result, Size, Until};
 
 /// The running imports of a [`Config`].
 ///
@@ -38,25 +25,12 @@ pub struct Importer {
     task: AbortOnDropHandle<()>,
 }
 
-/// Watches and stops a run, from any task.
-#[derive(Clone)]
-pub struct Handle(pub(crate) Arc<Run>);
-
-/// What all the tasks of a run share.
-pub(crate) struct Run {
-    pub stores: BTreeMap<String, Logstore>,
-    pub imports: Vec<Arc<Import>>,
-    pub resources: Arc<Resources>,
-    pub stop: CancellationToken,
-    started: Instant,
-}
-
 impl Importer {
     /// Checks the configuration, the brokers, the topics and the stores, then starts every import
     /// on the current tokio runtime. From here on, outages are waited out.
     pub async fn start(config: Config, until: Until) -> Result<Self> {
         config.check()?;
-        Server::check(&config)?;
+        config.server.check_runnable()?;
         let started = Instant::now();
         let connecting = config.imports.iter().map(async |(name, import)| {
             Source::connect(name, import)
@@ -113,7 +87,7 @@ impl Importer {
                 tracing::warn!("{}: no topic matches topic_pattern", import.name());
             }
             let bounded = until == Until::CaughtUp || import.source.replay.is_some();
-            supervise(import.clone(), driver::run(import.clone(), coverage, bounded, stop.clone()))
+            supervise(import.clone(), drive(import.clone(), coverage, bounded, stop.clone()))
         });
         let running = join_all(running.collect::<Vec<_>>());
         let handle = Handle(Arc::new(Run { stores, imports, resources, stop, started }));
@@ -177,28 +151,4 @@ async fn supervise(import: Arc<Import>, run: impl Future<Output = Result<()>> + 
         Ok(()) => Phase::Finished,
         Err(error) => Phase::Failed(error.about(format_args!("import {}", import.name()))),
     });
-}
-
-impl Handle {
-    /// How far the imports are now.
-    pub fn progress(&self) -> Progress {
-        let Run { imports, resources, started, .. } = &*self.0;
-        Progress {
-            elapsed: started.elapsed(),
-            imports: imports.iter().map(|import| import.progress()).collect(),
-            busy_workers: resources.busy_workers(),
-            max_workers: resources.workers,
-            memory: (resources.input.used() + resources.output.used()) as u64,
-        }
-    }
-
-    /// Makes every import commit what it has in hand and end.
-    pub fn stop(&self) {
-        self.0.stop.cancel();
-    }
-
-    /// The logstore with this name in the configuration, for reading while the imports run.
-    pub fn logstore(&self, name: &str) -> Option<&Logstore> {
-        self.0.stores.get(name)
-    }
 }
