@@ -44,7 +44,6 @@ mod error;
 mod import;
 mod importer;
 mod kafka;
-#[expect(missing_docs, reason = "the fields of `EventKind` are described by their variants")]
 mod logstore;
 mod model;
 mod parse;
@@ -76,11 +75,10 @@ pub use logstore::{
 };
 pub use model::{ColumnType, Cursor, Offset, Partition, ShardId};
 pub use parse::{
-    ColumnConfig, Condition, Counts, Format, Literal, Mask, OnError, ParseConfig, ParseField,
-    Rename, Rule, Suggestions, TimeConfig, TimeFallback,
+    ColumnConfig, Condition, Format, Literal, Mask, OnError, ParseConfig, ParseField, Rename, Rule,
+    Suggestions, TimeConfig, TimeFallback,
 };
 pub use replay::{CaptureOptions, Captured, CapturedPartition, capture};
-pub(crate) use units::parse_duration;
 pub use units::{Rate, Secret, Size};
 // The crates whose types are in this one's interface.
 pub use {arrow_array, jiff};

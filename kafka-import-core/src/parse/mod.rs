@@ -53,7 +53,7 @@ pub(crate) trait Sink {
 
 /// How often parsing left something out or fell back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Counts {
+pub(crate) struct Counts {
     /// Logs that a rule dropped, and messages that held no log, such as `[]`.
     pub filtered: u64,
     /// Messages, or fields under a `parse` rule, that stayed text because they did not parse.

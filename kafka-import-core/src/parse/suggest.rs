@@ -49,7 +49,7 @@ pub struct Suggestions {
 impl Suggestions {
     /// Looks at `messages` as `config`, its rules included, would see them. What `config` already
     /// sets is not suggested again.
-    pub fn from_sample(config: &ParseConfig, messages: &[impl AsRef<[u8]>]) -> Result<Self> {
+    pub(crate) fn from_sample(config: &ParseConfig, messages: &[impl AsRef<[u8]>]) -> Result<Self> {
         let mut found = Self::default();
         let mut config = config.clone();
         let parses = |config: &ParseConfig| {

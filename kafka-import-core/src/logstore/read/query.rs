@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
+use crate::clock;
 use crate::error::{Error, Result};
 use crate::model::{Column, Cursor, ShardId};
-use crate::{clock, parse_duration};
+use crate::units::parse_duration;
 
 /// Which logs to read. The default is all that are stored; each field that is set narrows that.
 #[derive(Clone, Debug, Default)]

@@ -24,45 +24,160 @@ pub struct Event {
 #[non_exhaustive]
 pub enum EventKind {
     /// Kafka deleted the offsets `from..to` before they were read.
-    Gap { import: String, partition: Partition, from: Offset, to: Offset },
+    Gap {
+        /// The import's name.
+        import: String,
+        /// The partition.
+        partition: Partition,
+        /// The first offset that was lost.
+        from: Offset,
+        /// The offset at which reading went on.
+        to: Offset,
+    },
     /// The alarm of this name started, on an import or, with none, on the store.
-    AlarmStarted { alarm: String, import: Option<String>, message: String, process: String },
+    AlarmStarted {
+        /// The alarm's name.
+        alarm: String,
+        /// `None` for an alarm of the store.
+        import: Option<String>,
+        /// What is wrong.
+        message: String,
+        /// The host, and port, of the process that has the alarm.
+        process: String,
+    },
     /// The alarm of this name ended.
-    AlarmEnded { alarm: String, import: Option<String>, process: String },
+    AlarmEnded {
+        /// The alarm's name.
+        alarm: String,
+        /// `None` for an alarm of the store.
+        import: Option<String>,
+        /// The host, and port, of the process that has the alarm.
+        process: String,
+    },
     /// Kafka cut the log back after it was read up to `from`; reading went on at `to`.
-    Truncated { import: String, partition: Partition, from: Offset, to: Offset },
+    Truncated {
+        /// The import's name.
+        import: String,
+        /// The partition.
+        partition: Partition,
+        /// The position before.
+        from: Offset,
+        /// The position from now on.
+        to: Offset,
+    },
     /// The topic was deleted and made again; the new one is read from its start.
-    Recreated { import: String, topic: String },
+    Recreated {
+        /// The import's name.
+        import: String,
+        /// The topic.
+        topic: String,
+    },
     /// A shard was split, by hand or because its rate held an import back.
-    Split { shard: ShardId, children: [ShardId; 2], automatic: bool },
+    Split {
+        /// The shard that is now read-only.
+        shard: ShardId,
+        /// The shards that took its place.
+        children: [ShardId; 2],
+        /// Whether its rate was the reason.
+        automatic: bool,
+    },
     /// Two shards were merged.
-    Merged { shards: [ShardId; 2], child: ShardId },
+    Merged {
+        /// The shards that are now read-only.
+        shards: [ShardId; 2],
+        /// The shard that took their place.
+        child: ShardId,
+    },
     /// The retention setting changed.
-    RetentionSet { from: Retention, to: Retention },
+    RetentionSet {
+        /// The retention before.
+        from: Retention,
+        /// The retention from now on.
+        to: Retention,
+    },
     /// The shrink policy cut retention.
-    RetentionCut { from: Retention, to: Retention },
+    RetentionCut {
+        /// The retention before.
+        from: Retention,
+        /// The retention from now on.
+        to: Retention,
+    },
     /// Space returned, and the shrink policy gave retention back.
-    RetentionRestored { from: Retention, to: Retention },
+    RetentionRestored {
+        /// The retention before.
+        from: Retention,
+        /// The retention from now on.
+        to: Retention,
+    },
     /// The expand policy raised capacity, in bytes.
-    Expanded { from: u64, to: u64 },
+    Expanded {
+        /// The capacity before.
+        from: u64,
+        /// The capacity from now on.
+        to: u64,
+    },
     /// The command that was to raise capacity failed.
-    ExpandFailed { to: u64, cause: String },
+    ExpandFailed {
+        /// The capacity that was wanted, in bytes.
+        to: u64,
+        /// How the command failed.
+        cause: String,
+    },
     /// Imports paused at this capacity, or without one because the disk is full.
-    Paused { capacity: Option<u64> },
+    Paused {
+        /// In bytes.
+        capacity: Option<u64>,
+    },
     /// There is room again.
     Resumed,
     /// Retention removed the cursors `from..to` before a named reader had read them.
-    ReaderOvertaken { reader: String, from: Cursor, to: Cursor },
+    ReaderOvertaken {
+        /// The reader's name.
+        reader: String,
+        /// The first cursor that was missed.
+        from: Cursor,
+        /// The cursor at which the reader goes on.
+        to: Cursor,
+    },
     /// A position was moved by hand.
-    Reset { import: String, partition: Partition, from: Offset, to: Offset },
+    Reset {
+        /// The import's name.
+        import: String,
+        /// The partition.
+        partition: Partition,
+        /// The position before.
+        from: Offset,
+        /// The position from now on.
+        to: Offset,
+    },
     /// An import was given another name.
-    Renamed { import: String, to: String },
+    Renamed {
+        /// The import's name.
+        import: String,
+        /// Its new name.
+        to: String,
+    },
     /// An import was retired, or taken back into use.
-    Retired { import: String, retired: bool },
+    Retired {
+        /// The import's name.
+        import: String,
+        /// False if it was taken back into use.
+        retired: bool,
+    },
     /// An import no longer has to apply these remove and mask rules.
-    RulesLifted { import: String, rules: Vec<String> },
+    RulesLifted {
+        /// The import's name.
+        import: String,
+        /// The rules that were lifted.
+        rules: Vec<String>,
+    },
     /// A scheduled verification found so many problems, of which this is the first.
-    VerifyFailed { problems: u64, first: String },
+    VerifyFailed {
+        /// How many there were.
+        problems: u64,
+        /// The first of them.
+        first: String,
+    },
 }
 
 impl fmt::Display for EventKind {

@@ -9,7 +9,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{EventKind, Hold, Refusal, Segment, State};
-use crate::{Error, Result, parse_duration, units};
+use crate::units::{self, parse_duration};
+use crate::{Error, Result};
 
 pub(crate) const DAY: Duration = Duration::from_secs(86_400);
 /// How many outgrown retentions are remembered.
