@@ -12,6 +12,7 @@ const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 /// The first and last instants of the years 1 to 9999.
 const FIRST: Micros = -62_135_596_800_000_000;
 const LAST: Micros = 253_402_300_799_999_999;
+const DAY: Micros = 86_400_000_000;
 
 /// A segment's row count, and inclusive ranges that hold all its values.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,8 +37,9 @@ struct Bound {
 
 impl Bound {
     fn new(time: Micros, shard: ShardId, topic: Option<String>) -> Self {
+        let digits = if time % 1000 == 0 { 3 } else { 6 };
         let time = civil(time);
-        Self { time: format!("{time:.3}Z"), date: time.date().to_string(), shard, topic }
+        Self { time: format!("{time:.digits$}Z"), date: time.date().to_string(), shard, topic }
     }
 
     fn time(&self) -> Result<Micros> {
@@ -56,13 +58,17 @@ fn unreadable(error: impl std::fmt::Display) -> Error {
 }
 
 impl Stats {
-    /// Delta's `add.stats`, whose times are widened to whole milliseconds.
+    /// Delta's `add.stats`, whose times are widened to whole milliseconds, but not into the next
+    /// day: Spark answers `max(_date)` from these.
     pub(crate) fn to_delta(&self) -> String {
         let (first, last) = self.topics.clone().unzip();
+        let (earliest, latest) = (self.time.0.clamp(FIRST, LAST), self.time.1.clamp(FIRST, LAST));
+        let floor = |time: Micros, unit: Micros| time - time.rem_euclid(unit);
+        let latest = floor(latest + 999, 1000).min(floor(latest, DAY) + DAY - 1);
         json!({
             "numRecords": self.rows,
-            "minValues": Bound::new(self.time.0, self.shards.0, first),
-            "maxValues": Bound::new(self.time.1.saturating_add(999), self.shards.1, last),
+            "minValues": Bound::new(floor(earliest, 1000), self.shards.0, first),
+            "maxValues": Bound::new(latest, self.shards.1, last),
             "nullCount": {"_time": 0, "_date": 0, "_shard": 0},
         })
         .to_string()

@@ -192,6 +192,10 @@ fn statistics_hold_every_row_and_widen_to_milliseconds() {
         Stats { time: (-1000, TIME + 1000), ..stats.clone() }
     );
 
+    let before_midnight = Stats { time: (-1000, -400), ..stats.clone() }.to_delta();
+    assert!(!before_midnight.contains("1970"), "{before_midnight}");
+    assert_eq!(Stats::from_delta(&before_midnight).unwrap().to_delta(), before_midnight);
+
     let all_years = Stats { time: (-62_135_596_800_000_000, 253_402_300_799_999_999), ..stats };
     assert_eq!(Stats::from_delta(&all_years.to_delta()).unwrap(), all_years);
 }
