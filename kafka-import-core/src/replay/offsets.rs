@@ -97,7 +97,9 @@ fn first_at(
     end: Offset,
     millis: i64,
 ) -> Option<(Offset, i64)> {
-    let Ok(scanned) = scan(partition, records, from, None, None, OnDamage::Keep { end }) else {
+    let Ok(scanned) =
+        scan(partition, records, from, None, Offset::MAX, None, OnDamage::Keep { end })
+    else {
         return Some((from, millis));
     };
     let mut found = None;

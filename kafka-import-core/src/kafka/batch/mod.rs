@@ -13,4 +13,4 @@ pub(crate) use codec::Scratch;
 pub(crate) use header::{BatchHeader, Frame, MAGIC_AT};
 pub(crate) use reader::{Cause, Item, SpanReader, Undecodable};
 pub(crate) use record::Message;
-pub(crate) use scan::{Aborted, OnDamage, Scan, Span, scan, scan_below};
+pub(crate) use scan::{Aborted, OnDamage, Scan, Span, scan};

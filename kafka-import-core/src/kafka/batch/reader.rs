@@ -11,6 +11,9 @@ use super::scan::Span;
 use crate::error::{Error, Result};
 use crate::model::{Offset, Position};
 
+/// Empty headers count for nothing in a log's size, yet each costs a reject some 50 bytes.
+pub(super) const MAX_HEADERS: usize = 100_000;
+
 #[derive(Debug)]
 pub(crate) enum Item<'a> {
     Message(Message<'a>),
@@ -32,7 +35,7 @@ pub(crate) struct Undecodable<'a> {
 pub(crate) enum Cause {
     UnknownCompression,
     Corrupt,
-    /// One message decompresses to more than 32 MiB.
+    /// One message decompresses to more than 32 MiB, or has too many headers.
     TooLarge,
 }
 
@@ -65,6 +68,8 @@ enum Pause {
     End,
     /// The next record, of this size if that is known, is not all decompressed.
     Starved(usize),
+    /// The message at this offset was passed over, for having this many headers.
+    Crowded(Offset, usize),
     Fault(Fault),
 }
 
@@ -154,6 +159,10 @@ impl SpanReader {
         let fault = match pause {
             Pause::Asked | Pause::End => None,
             Pause::Fault(fault) => Some(fault),
+            Pause::Crowded(offset, count) => {
+                let detail = format!("the message has {count} headers, and the limit is 100,000");
+                return Some((offset..offset + 1, 1, Fault::too_large(detail)));
+            }
             Pause::Starved(size) if size > MAX_MESSAGE => match batch.skip_huge(size) {
                 Ok(loss) => return Some(loss),
                 Err(fault) => Some(fault),
@@ -262,6 +271,9 @@ impl Batch {
             }
             (rest, next, left) = (after, message.offset + 1, left - 1);
             if message.offset >= from {
+                if message.headers.len() > MAX_HEADERS {
+                    break Pause::Crowded(message.offset, message.headers.len());
+                }
                 last = Some(record);
                 if each(Item::Message(message)).is_break() {
                     break Pause::Asked;
@@ -269,7 +281,7 @@ impl Batch {
             }
         };
         if let Some(message) = last.and_then(|record| record::parse(&header, base, record)) {
-            position.offset = next;
+            position.offset = message.offset + 1;
             position.last = Some((message.offset, message.hash()));
         }
         (self.next, self.left) = (next, left);

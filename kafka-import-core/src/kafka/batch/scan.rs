@@ -90,25 +90,14 @@ pub(crate) struct Scan {
     pub cut: Option<usize>,
 }
 
-/// Checks `records`, fetched at `from`, up to `until`. Without `aborted`, aborted batches are read.
+/// Checks `records`, fetched at `from`, up to `until`. The log ends at `high`, or [`Offset::MAX`]
+/// if that is not known. Without `aborted`, aborted batches are read.
 pub(crate) fn scan(
     partition: &Partition,
     records: Bytes,
     from: Offset,
     until: Option<Offset>,
-    aborted: Option<Vec<Aborted>>,
-    on_damage: OnDamage,
-) -> Result<Scan> {
-    scan_below(Offset::MAX, partition, records, from, until, aborted, on_damage)
-}
-
-/// Like [`scan`], for a log that is known to end at `high`.
-pub(crate) fn scan_below(
     high: Offset,
-    partition: &Partition,
-    records: Bytes,
-    from: Offset,
-    until: Option<Offset>,
     aborted: Option<Vec<Aborted>>,
     on_damage: OnDamage,
 ) -> Result<Scan> {

@@ -6,9 +6,7 @@ use kafka_protocol::messages::fetch_response::PartitionData;
 use uuid::Uuid;
 
 use super::Marks;
-use crate::kafka::batch::{
-    Aborted, Frame, OnDamage, Scan, Scratch, Span, SpanReader, scan, scan_below,
-};
+use crate::kafka::batch::{Aborted, Frame, OnDamage, Scan, Scratch, Span, SpanReader, scan};
 use crate::{Error, Offset, Partition};
 
 #[derive(Clone, Debug)]
@@ -98,7 +96,8 @@ impl Reading {
         let scanned = match want.purpose {
             Purpose::Probe => return Outcome::Read { marks, found: Found::Nothing, cut: None },
             Purpose::Verify { .. } => {
-                scan(partition, records, offset, offset.checked_add(1), None, OnDamage::Stop)
+                let until = offset.checked_add(1);
+                scan(partition, records, offset, until, Offset::MAX, None, OnDamage::Stop)
             }
             Purpose::Read { until, on_damage } => {
                 let listed = data.aborted_transactions.into_iter().flatten();
@@ -106,7 +105,7 @@ impl Reading {
                     listed.map(|it| Aborted { producer: it.producer_id.0, first: it.first_offset });
                 let aborted = self.read_committed.then(|| aborted.collect());
                 let high = if end < 0 { Offset::MAX } else { end };
-                scan_below(high, partition, records, offset, until, aborted, on_damage)
+                scan(partition, records, offset, until, high, aborted, on_damage)
             }
         };
         match scanned {
@@ -152,7 +151,15 @@ impl Reading {
             at += header.size;
         }
         let batch = bytes.slice(last?..);
-        let tail = scan(&span.partition, batch, span.from, Some(span.to), None, OnDamage::Stop);
+        let tail = scan(
+            &span.partition,
+            batch,
+            span.from,
+            Some(span.to),
+            Offset::MAX,
+            None,
+            OnDamage::Stop,
+        );
         self.last_record(tail.ok()?.span?)
     }
 

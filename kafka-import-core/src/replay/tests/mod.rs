@@ -101,6 +101,7 @@ impl Wire {
                 data.records.unwrap(),
                 from,
                 None,
+                Offset::MAX,
                 Some(aborted.collect()),
                 on_damage,
             )

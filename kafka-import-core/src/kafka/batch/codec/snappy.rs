@@ -108,9 +108,13 @@ impl<'a> Element<'a> {
             }
             Self::Copy { back, len } => {
                 let (kept, room) = window.room(len);
-                let pattern = &kept[kept.len() - back..];
-                for repeat in room.chunks_mut(back) {
-                    repeat.copy_from_slice(&pattern[..repeat.len()]);
+                match &kept[kept.len() - back..] {
+                    &[byte] => room.fill(byte),
+                    pattern => {
+                        for repeat in room.chunks_mut(back) {
+                            repeat.copy_from_slice(&pattern[..repeat.len()]);
+                        }
+                    }
                 }
                 window.advance(len);
             }

@@ -68,7 +68,8 @@ fn damaged_abort_marker_does_not_hide_the_next_transaction() {
     let [aborted, committed] = [0, 3].map(|base| batch(2).transaction(1).encode(base, 0));
     let log = [&aborted[..], &marker, &committed].concat().into();
     let listed = Some(vec![Aborted { producer: 1, first: 0 }]);
-    let scan = scan(&partition(), log, 0, None, listed, OnDamage::Keep { end: 6 }).unwrap();
+    let scan =
+        scan(&partition(), log, 0, None, Offset::MAX, listed, OnDamage::Keep { end: 6 }).unwrap();
     assert_eq!(scan.span.unwrap().to, 3);
 }
 
@@ -80,7 +81,8 @@ fn impossible_record_count_is_an_error_after_the_batches_before_it() {
         bad[57..61].copy_from_slice(&count.to_be_bytes());
         seal(&mut bad);
         assert_eq!(decode(&[&first[..], &bad].concat(), 0).len(), 5);
-        let error = scan(&partition(), bad.into(), 5, None, None, OnDamage::Stop).unwrap_err();
+        let error =
+            scan(&partition(), bad.into(), 5, None, Offset::MAX, None, OnDamage::Stop).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Damaged);
         for part in ["web/3", "offset 5", &format!("record count of {count}")] {
             assert!(error.to_string().contains(part), "{error}");
@@ -144,7 +146,8 @@ fn mutated_batches_never_panic_repeat_or_grow_the_buffer() {
         let log = [&before[..], &bad, &after].concat();
         let start = if from < 6 { 0 } else { before.len() };
         let log = Bytes::from(log).slice(start..).slice(..bad.len() + random.usize(..=after.len()));
-        let scan = scan(&partition(), log, from, None, None, OnDamage::Keep { end: 18 });
+        let scan =
+            scan(&partition(), log, from, None, Offset::MAX, None, OnDamage::Keep { end: 18 });
         let Some(span) = scan.ok().and_then(|scan| scan.span) else { continue };
         let (mut next, to) = (from, span.to);
         let done = SpanReader::new(span).read(&mut scratch, |item| {
@@ -164,15 +167,6 @@ fn mutated_batches_never_panic_repeat_or_grow_the_buffer() {
 fn a_base_offset_past_the_end_of_the_log_moves_no_position() {
     let log =
         [Batch::of(["a", "b"]).encode(0, 0), Batch::of(["c"]).encode(2 + (1 << 32), 0)].concat();
-    let scan = crate::kafka::batch::scan_below(
-        9,
-        &partition(),
-        log.into(),
-        0,
-        Some(9),
-        None,
-        OnDamage::Stop,
-    )
-    .unwrap();
+    let scan = scan(&partition(), log.into(), 0, Some(9), 9, None, OnDamage::Stop).unwrap();
     assert_eq!((scan.span.unwrap().to, scan.damaged), (2, true));
 }

@@ -46,7 +46,8 @@ fn partition() -> Partition {
 }
 
 fn scanned(log: &[u8], from: Offset, on_damage: OnDamage) -> Scan {
-    scan(&partition(), Bytes::copy_from_slice(log), from, None, None, on_damage).unwrap()
+    scan(&partition(), Bytes::copy_from_slice(log), from, None, Offset::MAX, None, on_damage)
+        .unwrap()
 }
 
 /// Reads a span in one call, and checks that stopping after every item gives the same.

@@ -41,7 +41,15 @@ fn every_range_gives_exactly_its_records() {
         let batches = [batch(4), batch(4).compacted(&[1, 3]), batch(4)];
         let log = Bytes::from(log_of(&batches.map(|batch| batch.magic(magic).codec(Codec::Lz4))));
         for (from, until) in (0..12).flat_map(|from| (from + 1..=12).map(move |to| (from, to))) {
-            let scan = scan(&partition(), log.clone(), from, Some(until), None, OnDamage::Stop);
+            let scan = scan(
+                &partition(),
+                log.clone(),
+                from,
+                Some(until),
+                Offset::MAX,
+                None,
+                OnDamage::Stop,
+            );
             let (seen, position) = read(scan.unwrap().span.unwrap());
             let expected: Vec<_> =
                 (from..until).filter(|offset| ![4, 6].contains(offset)).collect();
@@ -88,7 +96,8 @@ fn only_committed_records_are_read_from_any_start() {
             [(Some(listed.collect()), vec![0, 1, 7, 8, 11]), (None, vec![0, 1, 2, 4, 5, 7, 8, 11])];
         for (aborted, mut expected) in cases {
             expected.retain(|&offset| offset >= from);
-            let scan = scan(&partition(), log.clone(), from, None, aborted, OnDamage::Stop);
+            let scan =
+                scan(&partition(), log.clone(), from, None, Offset::MAX, aborted, OnDamage::Stop);
             let span = scan.unwrap().span.unwrap();
             assert_eq!((span.to, span.records), (14, expected.len() as u64));
             assert_eq!(offsets(&read(span).0), expected, "from {from}");
@@ -156,4 +165,12 @@ fn readers_move_between_threads() {
         reader.position().offset
     });
     assert_eq!(worker.join().unwrap(), 9);
+}
+
+#[test]
+fn only_the_message_with_too_many_headers_is_refused() {
+    let with = |count| Record { headers: vec![(Vec::new(), None); count], ..Record::new("a") };
+    let batch = Batch::new([reader::MAX_HEADERS, reader::MAX_HEADERS + 1, 1].map(with));
+    let seen = decode(&batch.encode(5, 0), 5);
+    assert_eq!((offsets(&seen), losses(&seen)), (vec![5, 7], vec![(6..7, Cause::TooLarge)]));
 }
