@@ -47,11 +47,17 @@ pub(in crate::kafka) fn encode(
 
 /// Decodes from the front of `bytes`, which the result shares and does not copy.
 pub(in crate::kafka) fn decode<M: Decodable>(bytes: &mut Bytes, version: i16) -> Result<M> {
-    M::decode(&mut Rationed { bytes, fields: MAX_FIELDS }, version).map_err(|cause| {
-        Error::unavailable(format!(
-            "sent a reply that is not valid Kafka ({})",
-            cause.to_string().trim()
-        ))
+    let mut rationed = Rationed { bytes, fields: MAX_FIELDS };
+    M::decode(&mut rationed, version).map_err(|cause| {
+        // The decoder's own words would give the ration as the size of the reply.
+        Error::unavailable(if rationed.remaining() < rationed.bytes.len() {
+            format!(
+                "sent a reply that is not valid Kafka, or is past the limit of {MAX_ARRAY} entries \
+                 in a list or {MAX_FIELDS} values in all; ask for fewer topics"
+            )
+        } else {
+            format!("sent a reply that is not valid Kafka ({})", cause.to_string().trim())
+        })
     })
 }
 
@@ -152,7 +158,14 @@ mod tests {
         let mut reply = vec![0; 64 << 20];
         reply[4..8].copy_from_slice(&(60i32 << 20).to_be_bytes());
         let error = decode::<FetchResponse>(&mut reply.into(), 4).unwrap_err();
-        assert!(error.to_string().contains("Array length"), "{error}");
+        assert!(error.to_string().contains("limit of 1048576 entries"), "{error}");
+    }
+
+    #[test]
+    fn no_more_values_are_decoded_than_the_ration() {
+        let mut bytes = Bytes::from(vec![0; 100]);
+        let decoded = FetchResponse::decode(&mut Rationed { bytes: &mut bytes, fields: 4 }, 4);
+        assert!(decoded.is_err() && bytes.len() == 96);
     }
 
     #[test]
