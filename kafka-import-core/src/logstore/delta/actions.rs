@@ -14,6 +14,8 @@ use crate::{Error, Result, ShardId};
 /// Engines that do not know this writer feature refuse to change rows, which would break cursors.
 const LOGSTORE_FEATURE: &str = "kimportLogstore";
 const FEATURES: [&str; 2] = ["domainMetadata", LOGSTORE_FEATURE];
+/// No segment has this many bytes or rows. Below it, the sums over a store do not overflow.
+const MOST: u64 = 1 << 44;
 
 type Strings = BTreeMap<String, String>;
 
@@ -169,7 +171,7 @@ impl Add {
     }
 
     pub(super) fn segment(&self) -> Result<Segment> {
-        Ok(Segment {
+        let segment = Segment {
             path: self.path.clone(),
             size: self.size,
             hash: self.tag("xxh3", |text| u64::from_str_radix(text, 16).ok())?,
@@ -179,7 +181,12 @@ impl Add {
             shards: self.tag("shards", |text| text.split(' ').map(shard_load).collect())?,
             oldest: self.tag("oldest", |text| text.parse().ok())?,
             newest: self.tag("newest", |text| text.parse().ok())?,
-        })
+        };
+        let loads = segment.shards.values().flat_map(|load| [load.rows, load.bytes]);
+        if loads.chain([segment.size, segment.stats.rows]).any(|count| count > MOST) {
+            return Err(Error::damaged(format!("{} has an impossible size or count", self.path)));
+        }
+        Ok(segment)
     }
 
     fn tag<T>(&self, name: &str, parse: impl Fn(&str) -> Option<T>) -> Result<T> {

@@ -144,21 +144,23 @@ pub struct Counters {
 impl Counters {
     /// Rejects of every reason.
     pub fn total_rejected(&self) -> u64 {
-        self.rejected.values().sum()
+        self.rejected.values().copied().fold(0, u64::saturating_add)
     }
 
     /// Adds `other`'s counts to these.
     pub fn add(&mut self, other: &Self) {
-        self.messages += other.messages;
-        self.bytes += other.bytes;
-        self.logs += other.logs;
-        self.filtered += other.filtered;
-        self.lost += other.lost;
-        self.unparsed += other.unparsed;
-        self.bad_times += other.bad_times;
-        self.misfits += other.misfits;
+        // A damaged commit can hold any number.
+        let add = |sum: &mut u64, count| *sum = sum.saturating_add(count);
+        add(&mut self.messages, other.messages);
+        add(&mut self.bytes, other.bytes);
+        add(&mut self.logs, other.logs);
+        add(&mut self.filtered, other.filtered);
+        add(&mut self.lost, other.lost);
+        add(&mut self.unparsed, other.unparsed);
+        add(&mut self.bad_times, other.bad_times);
+        add(&mut self.misfits, other.misfits);
         for (reason, count) in &other.rejected {
-            *self.rejected.entry(reason.clone()).or_default() += count;
+            add(self.rejected.entry(reason.clone()).or_default(), *count);
         }
     }
 }

@@ -193,7 +193,7 @@ impl State {
 
     /// The size of the live segments and reject files, which is what capacity limits.
     pub(crate) fn held_bytes(&self) -> u64 {
-        self.segments.values().map(|segment| segment.size).sum::<u64>() + self.rejects.bytes
+        self.rejects.bytes.saturating_add(self.segments.values().map(|segment| segment.size).sum())
     }
 
     pub(crate) fn is_at_capacity(&self) -> bool {
