@@ -3,6 +3,7 @@
 mod admin;
 mod check;
 mod formats;
+mod limits;
 mod manual;
 mod parse;
 mod rejects;
