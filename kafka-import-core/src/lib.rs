@@ -41,6 +41,9 @@ mod budget;
 mod clock;
 mod config;
 mod error;
+#[cfg(any(test, feature = "fuzz"))]
+#[doc(hidden)]
+pub mod fuzz;
 mod import;
 mod importer;
 mod kafka;

@@ -21,4 +21,6 @@ pub(crate) use group::Membership;
 pub use group::{Group, GroupMember, GroupOffset, GroupSummary};
 pub(crate) use metadata::Topics;
 pub(crate) use net::Dial;
+#[cfg(any(test, feature = "fuzz"))]
+pub(crate) use net::fuzz::RESPONSES;
 pub(crate) use offsets::At;

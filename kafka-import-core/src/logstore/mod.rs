@@ -31,6 +31,8 @@ mod verify;
 pub use self::columns::TableColumn;
 pub(crate) use self::committer::{Commit, Lane};
 pub use self::config::{LogstoreConfig, Watermark};
+#[cfg(any(test, feature = "fuzz"))]
+pub(crate) use self::delta::fuzz::{CHECKPOINTS, COMMITS};
 pub(crate) use self::location::Location;
 pub(crate) use self::read::render_parsed;
 pub use self::read::{Content, FieldMatch, Lines, Log, Output, Query, parse_time};

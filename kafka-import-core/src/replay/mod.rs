@@ -9,7 +9,7 @@ mod log;
 mod offsets;
 mod recording;
 mod segment;
-#[cfg(test)]
+#[cfg(any(test, feature = "fuzz"))]
 pub(crate) mod testing;
 #[cfg(test)]
 mod tests;

@@ -5,6 +5,8 @@ mod buffer;
 mod connection;
 mod connector;
 mod credential;
+#[cfg(any(test, feature = "fuzz"))]
+pub(super) mod fuzz;
 mod oauth;
 mod sasl;
 mod scram;

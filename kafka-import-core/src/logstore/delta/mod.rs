@@ -3,6 +3,8 @@
 mod actions;
 mod checkpoint;
 mod domains;
+#[cfg(any(test, feature = "fuzz"))]
+pub(super) mod fuzz;
 mod knock;
 mod log;
 mod transition;
