@@ -9,7 +9,11 @@ mod log;
 mod offsets;
 mod recording;
 mod segment;
-#[cfg(any(test, feature = "fuzz"))]
+#[cfg(test)]
+pub(crate) mod testing;
+#[cfg(all(feature = "fuzz", not(test)))]
+#[expect(dead_code, reason = "the fuzzer needs only the batch builder, and not all of that")]
+#[path = "testing/batch.rs"]
 pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
