@@ -6,15 +6,20 @@ use bytes::Bytes;
 
 use super::{checkpoint, transition};
 use crate::fuzz::{Target, files};
-use crate::logstore::state::State;
+use crate::logstore::state::{State, Table};
 
 pub(crate) const COMMITS: Target = Target { name: "commits", run: commits, seeds: commit_seeds };
 pub(crate) const CHECKPOINTS: Target =
     Target { name: "checkpoints", run: checkpoint, seeds: checkpoint_seeds };
 
+/// On a store that exists, so that a short input need not state a protocol and a schema.
 fn commits(input: &[u8]) -> bool {
-    let mut state = State::default();
-    for (version, file) in (0..).zip(input.split(|&byte| byte == 0)) {
+    let table = Table { id: uuid::Uuid::max(), ..Table::default() }.into();
+    apply(State { commits: 1, table, ..State::default() }, input)
+}
+
+fn apply(mut state: State, input: &[u8]) -> bool {
+    for (version, file) in (state.commits..).zip(input.split(|&byte| byte == 0)) {
         let old = state.clone();
         if transition::apply(&mut state, version, file).is_err() {
             return false;
@@ -29,7 +34,7 @@ fn commits(input: &[u8]) -> bool {
 fn checkpoint(input: &[u8]) -> bool {
     // The Parquet reader panics on some damaged files, which the log reports as damage.
     let rows = std::panic::catch_unwind(|| checkpoint::decode(vec![Bytes::copy_from_slice(input)]));
-    matches!(rows, Ok(Ok(rows)) if commits(&rows))
+    matches!(rows, Ok(Ok(rows)) if apply(State::default(), &rows))
 }
 
 fn checkpoint_seeds(fixtures: &Path) -> Vec<Vec<u8>> {
