@@ -65,6 +65,11 @@ class Case:
     once: bool = False
 
     @property
+    def parses(self) -> bool:
+        """Whether messages are more than stored as they come."""
+        return self.data.format != "text" or bool(set(self.source) - {"routing"})
+
+    @property
     def drains(self) -> bool:
         """Whether the work is the topic's data, so that a speed in MB means something."""
         return self.setup not in ("topics", "imports", "latency", "idle", "status", "check")

@@ -12,7 +12,7 @@ use crate::logstore::segment::{self, Encoded, Origin, Reject, RejectWriter, Row,
 use crate::logstore::state::{Append, Load, RejectFile, Upload};
 use crate::logstore::{Area, Counters, Logstore, Router, Target};
 use crate::model::{Header, Micros, Parsed};
-use crate::parse::{Parser, Plan, Sink, Unparsable};
+use crate::parse::{Counts, Parser, Plan, Sink, Unparsable};
 use crate::{Error, Offset, Partition, Result, ShardId, clock};
 
 /// How an import's messages become logs, and where they go.
@@ -195,10 +195,8 @@ impl<'a> Encoder<'a> {
 
     /// Moves the current partition's counts to its topic's, and returns them.
     pub(crate) fn count(&mut self) -> Counters {
-        let (mut counters, parsing) =
-            (std::mem::take(&mut self.out.counters), self.parser.take_counts());
-        (counters.filtered, counters.unparsed) = (parsing.filtered, parsing.unparsed);
-        (counters.bad_times, counters.misfits) = (parsing.bad_times, parsing.misfits);
+        let mut counters = std::mem::take(&mut self.out.counters);
+        add_parsing(&mut counters, self.parser.take_counts());
         if counters != Counters::default() {
             let topic = self
                 .out
@@ -221,6 +219,11 @@ impl<'a> Encoder<'a> {
             append: Append { import, privacy, counters: self.counters, ..Append::default() },
         })
     }
+}
+
+pub(super) fn add_parsing(counters: &mut Counters, counts: Counts) {
+    let Counts { filtered, unparsed, bad_times, misfits } = counts;
+    counters.add(&Counters { filtered, unparsed, bad_times, misfits, ..Counters::default() });
 }
 
 impl Output<'_> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use encoding_rs::{Decoder, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use jiff::Timestamp;
 
+use crate::import::encode::add_parsing;
 use crate::logstore::render_parsed;
 use crate::model::{Body, Parsed};
 use crate::parse::{Counts, Parser, Sink};
@@ -170,8 +171,8 @@ impl ParsedLines {
         if counts == Counts::default() {
             return;
         }
-        let Counts { filtered, unparsed, bad_times, misfits } = counts;
-        self.counters.add(&Counters { filtered, unparsed, bad_times, misfits, ..<_>::default() });
+        let Counts { unparsed, bad_times, misfits, .. } = counts;
+        add_parsing(&mut self.counters, counts);
         self.fall_back(line, unparsed, || "does not parse, so it is kept as text".into());
         self.fall_back(line, bad_times, || "its time is missing or cannot be read".into());
         self.fall_back(line, misfits, || "a value does not fit its declared column".into());

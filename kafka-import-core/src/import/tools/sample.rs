@@ -8,11 +8,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::fetch::{Fetcher, Wanted};
+use crate::import::encode::add_parsing;
 use crate::import::source::Import;
 use crate::kafka::Topics;
 use crate::kafka::batch::{Item, Scratch, Span, SpanReader};
 use crate::model::{Body, Kind, Micros, Parsed};
-use crate::parse::{Counts, Parser, Plan, Sink};
+use crate::parse::{Parser, Plan, Sink};
 use crate::units::MIB;
 use crate::{Counters, Offset, ParseConfig, Partition, Result, Suggestions};
 
@@ -134,8 +135,7 @@ impl Sample {
                 });
             }
         }
-        let Counts { filtered, unparsed, bad_times, misfits } = parser.take_counts();
-        tried.counters.add(&Counters { filtered, unparsed, bad_times, misfits, ..<_>::default() });
+        add_parsing(&mut tried.counters, parser.take_counts());
         if self.undecodable > 0 {
             tried.counters.rejected.insert("undecodable".into(), self.undecodable);
         }
