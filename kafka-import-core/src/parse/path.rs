@@ -30,6 +30,12 @@ pub(super) fn inside<'a>(path: &'a str, key: &str) -> Option<&'a str> {
         [b'.', _, ..] => Some(&path[end + 1..]),
         _ => None,
     };
+    if let ([ours, ..], [theirs, ..]) = (path.as_bytes(), key.as_bytes())
+        && (ours | theirs).is_ascii()
+        && !ours.eq_ignore_ascii_case(theirs)
+    {
+        return None;
+    }
     if key.is_ascii() && path.is_ascii() {
         let same = path.as_bytes().get(..key.len())?.eq_ignore_ascii_case(key.as_bytes());
         return same.then(|| after(key.len()))?;

@@ -1,18 +1,22 @@
 //! Joining consecutive segments into one.
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch};
 use bytes::Bytes;
 use foldhash::HashMap;
+use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 use parquet::file::metadata::RowGroupMetaData;
 
 use super::cells::{Cells, PairCells, Provenance};
-use super::column::Chunk;
+use super::column::{Chunk, Leaf, Pager};
 use super::file::{self, Group, chunk_range, damaged};
 use super::schema::{CONTENT, arrow_schema, at};
 use super::table::{CONTENT_FIELD, Encoded, GROUP_BYTES, GROUP_ROWS, Table};
 use crate::error::{Error, Result};
 use crate::model::Column;
+
+/// Each column that is being decoded has a zstd context, of about 100 KB.
+const COLUMNS_AT_ONCE: usize = 32;
 
 /// The files' rows, in order, as one segment. `columns` are the table's.
 pub(crate) fn join(files: &[Bytes], columns: &[Column]) -> Result<Encoded> {
@@ -73,6 +77,7 @@ fn copy(file: &Bytes, group: &RowGroupMetaData, positions: &[usize]) -> Result<G
     Ok(Group { rows: group.num_rows().try_into().map_err(damaged)?, columns })
 }
 
+/// Adds a small row group to the open one, whole, so that its columns can go in one after another.
 fn encode_again(
     file: &Bytes,
     footer: &ArrowReaderMetadata,
@@ -80,18 +85,52 @@ fn encode_again(
     fields: &HashMap<&str, usize>,
     table: &mut Table,
 ) -> Result<()> {
-    let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), footer.clone());
-    for batch in reader.with_row_groups(vec![group]).build().map_err(damaged)? {
-        push_rows(&batch.map_err(damaged)?, fields, table)?;
+    let decode = |roots: &[usize]| {
+        ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), footer.clone())
+            .with_row_groups(vec![group])
+            .with_projection(ProjectionMask::roots(footer.parquet_schema(), roots.iter().copied()))
+            .build()
+            .map_err(damaged)
+    };
+    if i64::from(table.row) + footer.metadata().row_group(group).num_rows() > GROUP_ROWS.into() {
+        table.close_group();
+    }
+    let schema = footer.schema();
+    let (own, beside): (Vec<_>, Vec<_>) =
+        (0..schema.fields.len()).partition(|at| fields.contains_key(&**schema.field(*at).name()));
+    let mut size = 0;
+    for roots in own.chunks(COLUMNS_AT_ONCE) {
+        let mut first = table.row;
+        for batch in decode(roots)? {
+            let batch = batch.map_err(damaged)?;
+            for (field, array) in batch.schema_ref().fields.iter().zip(batch.columns()) {
+                let leaf = &mut table.fields[fields[&**field.name()]];
+                size += push_column(array, first, leaf, &mut table.pager);
+            }
+            first += batch.num_rows() as u32;
+        }
+    }
+    for batch in decode(&beside)? {
+        end_rows(&batch.map_err(damaged)?, std::mem::take(&mut size), table)?;
+    }
+    if table.is_full(0) {
+        table.close_group();
     }
     Ok(())
 }
 
-fn push_rows(batch: &RecordBatch, fields: &HashMap<&str, usize>, table: &mut Table) -> Result<()> {
-    let columns = batch.schema_ref().fields.iter().zip(batch.columns());
-    let fields: Vec<_> = columns
-        .filter_map(|(field, array)| Some((*fields.get(field.name().as_str())?, Cells::new(array))))
-        .collect();
+/// Returns the size of the values.
+fn push_column(array: &ArrayRef, first: u32, leaf: &mut Leaf, pager: &mut Pager) -> usize {
+    let cells = Cells::new(array);
+    let push = |index: usize| Some(cells.get(index)?.push(first + index as u32, leaf, pager));
+    match array.nulls() {
+        Some(nulls) => nulls.valid_indices().filter_map(push).sum(),
+        None => (0..array.len()).filter_map(push).sum(),
+    }
+}
+
+/// Pushes all but the fields, which have had `size` bytes.
+fn end_rows(batch: &RecordBatch, mut size: usize, table: &mut Table) -> Result<()> {
     let provenance = Provenance::new(batch);
     let [raw, shape] = ["_raw", "_shape"].map(|name| Cells::named(batch, name));
     let [extra, spelling] = ["_extra", "_spelling"].map(|name| PairCells::named(batch, name));
@@ -101,11 +140,7 @@ fn push_rows(batch: &RecordBatch, fields: &HashMap<&str, usize>, table: &mut Tab
         if last.replace(origin) != Some(origin) {
             table.origin(origin);
         }
-        let (at, pager, mut size) = (table.row, &mut table.pager, 0);
-        for (field, cells) in &fields {
-            size +=
-                cells.get(index).map_or(0, |cell| cell.push(at, &mut table.fields[*field], pager));
-        }
+        let (at, pager) = (table.row, &mut table.pager);
         for (cells, leaf) in [(&raw, &mut table.raw), (&shape, &mut table.shape)] {
             size += cells.get(index).map_or(0, |cell| cell.push(at, leaf, pager));
         }
@@ -115,9 +150,7 @@ fn push_rows(batch: &RecordBatch, fields: &HashMap<&str, usize>, table: &mut Tab
                 size += key.len() + value.map_or(0, <[u8]>::len);
             }
         }
-        if table.end_row(row, provenance.headers.row(index), size) && table.is_full(0) {
-            table.close_group();
-        }
+        table.end_row(row, provenance.headers.row(index), std::mem::take(&mut size));
     }
     Ok(())
 }

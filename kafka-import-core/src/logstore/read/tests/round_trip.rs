@@ -148,6 +148,17 @@ async fn columns_survive_full_pages_and_outgrown_dictionaries() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn many_sparse_columns_stay_in_their_rows_when_joined() {
+    let log = |n: usize| Sample::object([n % 70, 70 + n % 3].map(|key| (format!("k{key}"), n)));
+    let (store, samples) = (new_store().await, (0..4000).map(log).collect::<Vec<_>>());
+    for segment in samples.chunks(1500) {
+        add(&store, &[], segment).await;
+    }
+    compact(&store).await;
+    assert_holds(&store, &samples).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn huge_logs_fill_several_row_groups() {
     let log = |n: usize| Sample {
         shard: n as u32 / 11,
