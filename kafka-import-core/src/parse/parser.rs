@@ -16,6 +16,8 @@ use crate::model::{Body, Kind, Parsed, Text, Typed};
 
 /// No larger message is split into logs, which keeps every position well within a `u32`.
 const MAX_SPLIT: usize = 256 << 20;
+/// Nor is one whose key and headers would be repeated to more than this.
+const MAX_REPEATED: usize = 1 << 30;
 const BOM: &str = "\u{feff}";
 
 pub(crate) struct Parser {
@@ -157,13 +159,20 @@ impl<S: Sink> Run<'_, S> {
                 count += 1;
             }
         }
+        // Each log is stored with the message's key and headers.
+        let envelope = message.size.saturating_sub(message.bytes.len());
         match count {
             0 if records.saw_array => self.work.counts.filtered += 1,
             0 => return Unparsable::at(0, "an empty message"),
             1 if !records.saw_array => self.log(message, &whole),
+            _ if envelope.saturating_mul(count) > MAX_REPEATED => {
+                let detail = format!(
+                    "{count} logs would repeat {envelope} bytes of key and headers to over 1 GiB"
+                );
+                let bytes = (!self.plan.is_private()).then_some(message.bytes);
+                self.sink.reject(None, message.size, "too_large", &detail, bytes);
+            }
             _ => {
-                // Each log is stored with the message's key and headers.
-                let envelope = message.size.saturating_sub(message.bytes.len());
                 let (mut records, mut number) = (Records::new(self.plan.split_arrays), 0);
                 while let Some(range) = records.next(text, self.work)? {
                     let size = envelope + range.len();

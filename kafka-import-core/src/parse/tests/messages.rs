@@ -161,3 +161,14 @@ fn the_key_field_gives_the_route() {
     let routes: Vec<_> = output.logs.iter().map(|log| log.route.as_deref()).collect();
     assert_eq!(routes, [Some("7"), Some("7"), None, None]);
 }
+
+#[test]
+fn a_large_key_is_not_repeated_without_bound() {
+    for (count, logs, rejects) in [(1024, 1024, 0), (1025, 0, 1)] {
+        let (message, mut output) = ("{}".repeat(count), Output::default());
+        let size = message.len() + (1 << 20);
+        parser(JSON).parse(Some(message.as_bytes()), size, &mut output).unwrap();
+        assert_eq!((output.logs.len(), output.rejects.len()), (logs, rejects));
+        assert!(output.rejects.iter().all(|it| it.bytes.as_deref() == Some(message.as_bytes())));
+    }
+}
