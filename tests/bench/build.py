@@ -14,18 +14,11 @@ _NATIVE = Path(__file__).parent / "native"
 _ROOT = Path(__file__).parents[2]
 
 
-def _cargo(folder: Path, *args: str | Path) -> dict[str, Path]:
-    """The programs that a release build makes, by name."""
-    command = [
-        "cargo",
-        "build",
-        "--release",
-        "--locked",
-        "--message-format=json-render-diagnostics",
-    ]
+def _cargo(folder: Path, program: str, *args: str | Path) -> Path:
+    command = ["cargo", "build", "--locked", "--message-format=json-render-diagnostics"]
     output = subprocess.run([*command, *args], cwd=folder, stdout=subprocess.PIPE, check=True)
     built = (it for it in map(json.loads, output.stdout.splitlines()) if it.get("executable"))
-    return {it["target"]["name"]: Path(it["executable"]) for it in built}
+    return next(Path(it["executable"]) for it in built if it["target"]["name"] == program)
 
 
 @dataclass(frozen=True)
@@ -36,16 +29,14 @@ class Programs:
     given_library: Path | None
 
     @cached_property
-    def _built(self) -> dict[str, Path]:
-        return _cargo(_ROOT, "--package=kafka-import-cli", "--bin=kimport", "--bench=library")
-
-    @property
     def kimport(self) -> Path:
-        return self.given_kimport or self._built["kimport"]
+        return self.given_kimport or _cargo(_ROOT, "kimport", "--release")
 
-    @property
+    @cached_property
     def library(self) -> Path:
-        return self.given_library or self._built["library"]
+        # Without LTO, as Cargo builds other people's programs.
+        options = ("--workspace", "--profile=profiling", "--bench=library")
+        return self.given_library or _cargo(_ROOT, "library", *options)
 
 
 @cache
@@ -55,7 +46,8 @@ def native() -> Path:
     sources = sorted([*_NATIVE.glob("Cargo.*"), *_NATIVE.glob("src/*.rs")])
 
     def build(folder: Path) -> None:
-        shutil.copy(_cargo(_NATIVE, "--target-dir", cache_dir() / "bench-target")[program], folder)
+        target = cache_dir() / "bench-target"
+        shutil.copy(_cargo(_NATIVE, program, "--release", "--target-dir", target), folder)
 
     return cached(program, "".join(path.read_text() for path in sources), build) / program
 
