@@ -11,7 +11,7 @@ use crate::import::tests::rig::{APP, assert_columns};
 use crate::logstore::state::State;
 use crate::logstore::testing::{Faulty, assert_sound};
 use crate::{
-    Config, Content, Counters, EventKind, Log, Logstore, Offset, Partition, Query, Routing,
+    Config, Content, Counters, EventKind, Log, Logstore, Offset, Partition, Query, Routing, clock,
 };
 
 pub(super) struct Audit {
@@ -78,6 +78,10 @@ impl Audit {
         }
         assert_columns(&self.files, &state, self.state.next_cursor()).await;
         assert!(state.first_cursor() >= self.state.first_cursor(), "expired logs are back");
+        for log in &self.logs[self.state.first_cursor() as usize..state.first_cursor() as usize] {
+            let is_due = state.space.retention().has_expired(log.received, clock::now());
+            assert!(is_due, "expired early: {log:?}");
+        }
         self.state = state;
     }
 

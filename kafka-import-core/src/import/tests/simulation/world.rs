@@ -166,7 +166,14 @@ impl World {
             let files = self.connection();
             self.processes.push(Process::importer(files, &self.config, &self.kafka.broker, until));
         }
-        sleep(TICK).await;
+        // A commit that was paused for longer than the retention expires as soon as it lands.
+        let looks =
+            if self.config.logstores[APP].retention == Retention::Forever { 1 } else { 250 };
+        for _ in 1..looks {
+            sleep(TICK / looks).await;
+            self.audit.look(&self.kafka, &self.processes).await;
+        }
+        sleep(TICK / looks).await;
         self.tick += 1;
         for (_, undo) in self.undos.extract_if(.., |(due, _)| *due <= self.tick) {
             undo(&mut self.kafka);
