@@ -36,7 +36,7 @@ impl Location {
         }
         if url.fragment().is_some() {
             return Err(Error::config(
-                "what follows a # is no part of a URL's path; write it as %23",
+                "what follows a # is no part of a URL's path; remove it, or write it as %23 if the folder has one in its name",
             ));
         }
         match url.scheme() {
@@ -102,7 +102,7 @@ type Connect = Box<dyn FnOnce() -> Result<Arc<dyn ObjectStore>>>;
 #[cfg_attr(not(any(feature = "s3", feature = "gcs", feature = "azure")), allow(unused))]
 fn cloud(url: &Url, options: &Options) -> Result<Connect> {
     macro_rules! connect {
-        ($builder:ty, $endpoint:literal) => {{
+        ($builder:ty, $($endpoint:literal),+) => {{
             // Callers wait out longer outages themselves, and say that they do.
             let retry = object_store::RetryConfig { max_retries: 3, ..Default::default() };
             let http = Arc::new(object_store::client::ReqwestConnector::default());
@@ -116,9 +116,9 @@ fn cloud(url: &Url, options: &Options) -> Result<Connect> {
                 })?;
                 builder = builder.with_config(known, value.expose());
             }
-            let endpoint = builder.get_config_value(&$endpoint.parse()?);
+            let endpoints = [$(builder.get_config_value(&$endpoint.parse()?)),+];
             // Errors name the address of the request.
-            if endpoint.is_some_and(|endpoint| endpoint.contains(['@', '?'])) {
+            if endpoints.iter().flatten().any(|endpoint| endpoint.contains(['@', '?'])) {
                 return Err(Error::config(
                     "give credentials as options of their own, not in the endpoint",
                 ));
@@ -133,7 +133,9 @@ fn cloud(url: &Url, options: &Options) -> Result<Connect> {
     }
     match url.scheme() {
         #[cfg(feature = "s3")]
-        "s3" | "s3a" => connect!(object_store::aws::AmazonS3Builder, "endpoint"),
+        "s3" | "s3a" => {
+            connect!(object_store::aws::AmazonS3Builder, "endpoint", "aws_endpoint_url_s3")
+        }
         #[cfg(feature = "gcs")]
         "gs" => connect!(object_store::gcp::GoogleCloudStorageBuilder, "base_url"),
         #[cfg(feature = "azure")]

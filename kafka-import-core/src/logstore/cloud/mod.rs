@@ -3,13 +3,12 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use jiff::SignedDuration;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
 };
 use object_store::{ClientConfigKey, ClientOptions, RetryError};
 
-use crate::units::MIB;
+use crate::units::{MIB, parse_duration};
 use crate::{Error, ErrorKind};
 
 /// An upload gets one `timeout` for each so many bytes.
@@ -23,10 +22,9 @@ pub(super) struct Patient(pub Arc<dyn HttpConnector>);
 impl HttpConnector for Patient {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
         let text = options.get_config_value(&ClientConfigKey::Timeout).unwrap_or_default();
-        let timeout = text.parse::<SignedDuration>().and_then(Duration::try_from);
-        let timeout = timeout.map_err(|_| object_store::Error::Generic {
+        let timeout = parse_duration(&text).map_err(|error| object_store::Error::Generic {
             store: "HTTP",
-            source: format!("the timeout \"{text}\" is not a time such as \"30s\"").into(),
+            source: error.about("timeout").into(),
         })?;
         let mut options = options.clone().with_timeout_disabled();
         if options.get_config_value(&ClientConfigKey::ReadTimeout).is_none() {

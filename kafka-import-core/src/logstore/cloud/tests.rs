@@ -28,7 +28,8 @@ impl HttpConnector for Server {
 #[async_trait::async_trait]
 impl HttpService for Server {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let limit = self.read_timeout.as_ref().map(|text| text.parse::<SignedDuration>().unwrap());
+        let limit =
+            self.read_timeout.as_ref().map(|text| text.parse::<jiff::SignedDuration>().unwrap());
         tokio::time::timeout(
             limit.map_or(Duration::MAX, |it| it.unsigned_abs()),
             sleep(self.delay),
@@ -118,6 +119,7 @@ fn credentials_in_the_wrong_place_are_not_repeated() {
     let key = r#"{"private_key": "s3cret"}"#;
     let cases = [
         ("s3://logs/app", "endpoint", "https://id:s3cret@127.0.0.1", "endpoint"),
+        ("s3://logs/app", "aws_endpoint_url_s3", "https://id:s3cret@127.0.0.1", "endpoint"),
         ("az://logs/app", "endpoint", "https://127.0.0.1/?sig=s3cret", "endpoint"),
         ("gs://logs/app", "service_account", key, "service_account_key"),
         ("gs://logs/app", "application_credentials", key, "service_account_key"),
