@@ -56,3 +56,15 @@ fn a_reset_shows_its_effect_first_and_starts_a_generation() {
             .contains("without 9999")
     );
 }
+
+#[test]
+fn a_reset_to_the_same_offset_forgets_the_leader_epoch_once() {
+    let folder = Folder::replaying("web", "", "");
+    folder.run(0);
+    for _ in 0..2 {
+        folder.ok("positions reset --config kimport.toml --to latest --execute");
+        assert_eq!(folder.status()["imports"][0]["positions"][1]["generation"], 1);
+    }
+    folder.run(0);
+    assert_eq!(folder.count(), 2000);
+}

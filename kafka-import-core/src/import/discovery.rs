@@ -105,7 +105,7 @@ async fn resolve_starts(
         Start::Time(time) => At::Time(*time),
         Start::Group(_) if covered.is_empty() => At::Earliest,
         Start::Group(group) => {
-            starts = client.group_offsets(group).await?;
+            starts = client.group_offsets(group, &covered).await?;
             starts.retain(|partition, _| covered.binary_search(partition).is_ok());
             if starts.is_empty() && known.is_none() {
                 return Err(Error::failed(format!(

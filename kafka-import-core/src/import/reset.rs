@@ -8,6 +8,7 @@ use super::source::Source;
 use crate::kafka::At;
 use crate::logstore::EventKind;
 use crate::logstore::state::Stored;
+use crate::model::Position;
 use crate::{Config, Error, Logstore, Offset, Partition, Result};
 
 /// Where a [`Reset`] moves positions to.
@@ -94,8 +95,10 @@ impl Reset {
         let Self { moves, import, store } = self;
         let change = store.change_import(&import, move |state, import| {
             for (partition, _, to) in &moves {
+                // A position that stays forgets its leader epoch, which a restored cluster is behind.
+                let changes = |at: &Position| at.offset != *to || at.epoch.is_some();
                 let Some(stored) =
-                    state.position(import, partition).filter(|it| it.position.offset != *to)
+                    state.position(import, partition).filter(|it| changes(&it.position))
                 else {
                     continue;
                 };

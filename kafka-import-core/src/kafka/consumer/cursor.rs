@@ -1,6 +1,9 @@
 //! One partition's position, and what to do next with each thing that is learnt about it.
 
+use std::time::Duration;
+
 use kafka_protocol::ResponseError;
+use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::inspect::{Finding, Question};
@@ -22,6 +25,8 @@ const LAST_STRIKE: u8 = 10;
 const EMPTIES: u8 = 6;
 /// Refusals of one leader epoch before fetching without it, where metadata may keep a stale one.
 const FENCINGS: u8 = 4;
+/// Long enough for a broker that is cut off to be fenced.
+const LONGEST_HOLD: Duration = Duration::from_secs(30);
 /// The most that a header, which may be damaged, can make a fetch ask for.
 const MAX_ASK: usize = 64 * MIB;
 
@@ -75,6 +80,8 @@ pub(super) struct Cursor {
     fresh: bool,
     /// The size of the last batch that did not fit.
     batch: usize,
+    /// Since when it has waited on a fault that may never pass.
+    held: Option<Instant>,
     strikes: u8,
     empties: u8,
     fencings: u8,
@@ -100,6 +107,7 @@ impl Cursor {
             vanished: false,
             fresh: true,
             batch: 0,
+            held: None,
             strikes: 0,
             empties: 0,
             fencings: 0,
@@ -129,10 +137,10 @@ impl Cursor {
             && named < read
             && !self.unproven
         {
-            return Step::Wait(Some(Error::unavailable(format!(
+            return self.hold(Error::unavailable(format!(
                 "{partition} was read in leader epoch {read}, and the cluster still names leader epoch {named}; \
                  if it was restored from a backup, run `kimport positions reset`"
-            ))));
+            )));
         }
         if self.leader.as_ref() != Some(leader) {
             self.fencings = 0;
@@ -147,6 +155,15 @@ impl Cursor {
             return Step::Drain { first: false };
         }
         Step::Inspect(Question { leader_epoch: self.epoch(), read_in, doubt: self.doubt })
+    }
+
+    /// Waits on a fault that may never pass, which must not keep a bounded run from ending.
+    fn hold(&mut self, error: Error) -> Step {
+        let since = *self.held.get_or_insert_with(Instant::now);
+        if self.until.is_some() && since.elapsed() >= LONGEST_HOLD {
+            return Step::Fatal(Error::failed(error));
+        }
+        Step::Wait(Some(error))
     }
 
     /// Whether `metadata` gives a reason to be located again.
@@ -167,8 +184,11 @@ impl Cursor {
         if let Some(error) = finding.error {
             self.fencings = self.fencings.saturating_add(finding.fenced.into());
             // Only an ACL is final: whatever else one leader says, the next may not.
-            let denied = error.kind() == ErrorKind::Denied;
-            return if denied { Step::Fatal(error) } else { Step::Wait(Some(error)) };
+            return match error.kind() {
+                ErrorKind::Denied => Step::Fatal(error),
+                ErrorKind::Unavailable => Step::Wait(Some(error)),
+                _ => self.hold(error),
+            };
         }
         let (offset, doubt) = (self.position.offset, self.doubt.take());
         let recreated = Step::Moved(Move::Recreated { topic_id: None });
@@ -253,7 +273,7 @@ impl Cursor {
             Outcome::Impossible(error) => return Step::Fatal(error),
             Outcome::Read { marks, found, cut } => (marks, found, cut),
         };
-        (self.marks, self.fresh) = (Some(marks), false);
+        (self.marks, self.fresh, self.held) = (Some(marks), false, None);
         self.batch = cut.map_or(self.batch, |size| size.min(MAX_ASK));
         if self.strikes == 0 {
             self.backoff.reset();

@@ -131,7 +131,7 @@ impl Client {
             state => state.to_owned(),
         };
         let members = members(described);
-        let committed = self.group_offsets(group).await?;
+        let committed = self.group_offsets(group, &[]).await?;
         let mut readers: BTreeMap<_, _> =
             committed.keys().map(|partition| (partition.clone(), None)).collect();
         for member in &members {

@@ -59,12 +59,16 @@ impl Client {
         .await
     }
 
-    /// Every offset that the group has committed.
-    pub(crate) async fn group_offsets(&self, group: &str) -> Result<BTreeMap<Partition, Offset>> {
-        // Otherwise an offset that a transaction is about to replace would be given.
+    /// Every offset that the group has committed. Those of the partitions in `settled`, which is
+    /// sorted, are waited for while a transaction is about to replace them; others may be left out.
+    pub(crate) async fn group_offsets(
+        &self,
+        group: &str,
+        settled: &[Partition],
+    ) -> Result<BTreeMap<Partition, Offset>> {
         let request = |version| {
             let request = OffsetFetchRequest::default().with_group_id(group_id(group));
-            request.with_topics(None).with_require_stable(version >= 7)
+            request.with_topics(None).with_require_stable(version >= 7 && !settled.is_empty())
         };
         self.ask_coordinator(group, request, |response| {
             check(response.error_code, group)?;
@@ -72,9 +76,14 @@ impl Client {
             for topic in response.topics {
                 let name: Arc<str> = topic.name.as_str().into();
                 for stored in topic.partitions {
-                    check(stored.error_code, group)?;
                     let partition =
                         Partition { topic: name.clone(), index: stored.partition_index };
+                    let is_pending =
+                        stored.error_code == ResponseError::UnstableOffsetCommit.code();
+                    if is_pending && settled.binary_search(&partition).is_err() {
+                        continue;
+                    }
+                    check(stored.error_code, group)?;
                     offsets.extend(
                         (stored.committed_offset >= 0)
                             .then_some((partition, stored.committed_offset)),

@@ -56,6 +56,17 @@ async fn a_deposed_leaders_shorter_log_is_not_taken_for_a_cut() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_bounded_run_ends_on_a_cluster_that_was_restored_to_an_older_epoch() {
+    let broker = cluster(1, 1);
+    produce(&broker, 0, "a", 0..120);
+    let mut reader = Reader::new(&broker).await;
+    reader.assign(0..1, Position { offset: 100, epoch: Some(1), last: None }, Some(120)).await;
+    let next = tokio::time::timeout(Duration::from_secs(50), reader.consumer.next()).await;
+    let error = next.unwrap().err().unwrap();
+    assert!(!error.is_transient() && error.to_string().contains("positions reset"), "{error}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_cut_is_found_although_the_leader_first_gives_no_answer_or_an_odd_one() {
     for code in [None, Some(ResponseError::InvalidRequest.code())] {
         let broker = cluster(1, 1);

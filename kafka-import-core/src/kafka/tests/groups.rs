@@ -102,11 +102,13 @@ async fn the_coordinator_is_looked_for_again_only_when_it_has_moved() {
 
 #[tokio::test(start_paused = true)]
 async fn a_groups_offsets_wait_for_its_open_transactions_where_brokers_can() {
-    for (version, stable) in [(7, true), (5, false)] {
+    let wanted = [partition(0)];
+    for (version, settled, stable) in [(7, &wanted[..], true), (7, &[], false), (5, &wanted, false)]
+    {
         let broker = cluster(1, 1);
         broker.serve_groups();
         broker.set_versions(ApiKey::OffsetFetch, 0..=version);
-        connect(&broker).await.unwrap().group_offsets("g").await.unwrap();
+        connect(&broker).await.unwrap().group_offsets("g", settled).await.unwrap();
         let asked: OffsetFetchRequest = broker.calls(ApiKey::OffsetFetch)[0].request().unwrap();
         assert_eq!(asked.require_stable, stable);
     }
