@@ -112,11 +112,18 @@ class Kimport:
 
 
 def new_topic(kafka, partitions=1, replicas=1, config=None, name=None):
-    name = name or f"t-{uuid.uuid4().hex[:12]}"
+    is_unique, name = name is None, name or f"t-{uuid.uuid4().hex[:12]}"
     admin = AdminClient({"bootstrap.servers": kafka.bootstrap})
     topic = NewTopic(name, partitions, replicas, config=config or {})
-    # An old broker refuses the name until it has finished deleting the last topic that had it.
-    wait_until(lambda: admin.create_topics([topic])[name].exception() is None)
+
+    def is_made():
+        error = admin.create_topics([topic], request_timeout=10)[name].exception()
+        print(error or "", end="")
+        # A cluster that has just started may leave a request unanswered, and yet carry it out.
+        # An old broker refuses the name until it has finished deleting the last topic that had it.
+        return error is None or (is_unique and error.args[0].name() == "TOPIC_ALREADY_EXISTS")
+
+    wait_until(is_made)
 
     def is_led():
         found = admin.list_topics(timeout=10).topics.get(name)
