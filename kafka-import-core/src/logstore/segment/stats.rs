@@ -12,7 +12,7 @@ const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 /// The first and last instants of the years 1 to 9999.
 const FIRST: Micros = -62_135_596_800_000_000;
 const LAST: Micros = 253_402_300_799_999_999;
-const DAY: Micros = 86_400_000_000;
+pub(super) const DAY: Micros = 86_400_000_000;
 
 /// A segment's row count, and inclusive ranges that hold all its values.
 #[derive(Clone, Debug, PartialEq)]

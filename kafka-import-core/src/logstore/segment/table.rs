@@ -7,7 +7,7 @@ use parquet::file::statistics::Statistics;
 use super::column::{Chunk, Layout, Leaf, Pager, Pairs, Runs, Series, Width};
 use super::file::{self, Group};
 use super::schema::{arrow_schema, at};
-use super::stats::Stats;
+use super::stats::{DAY, Stats};
 use crate::error::{Error, Result};
 use crate::model::{Column, ColumnType, Header, Micros, Offset, ShardId};
 
@@ -22,7 +22,6 @@ const SPARE_BYTES: usize = 10 << 20;
 const MEASURE_EVERY: usize = 256 << 10;
 /// What a row's times and offset take.
 const ROW_BYTES: usize = 24;
-const DAY: Micros = 86_400_000_000;
 
 /// Where logs came from. Logs sent over HTTP have no topic or partition.
 #[derive(Clone, Copy, Debug, PartialEq)]
